@@ -1,0 +1,5 @@
+"""Map single cells onto spatial atlases and fuse their modalities, with honest uncertainty."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

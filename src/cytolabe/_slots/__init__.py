@@ -1,0 +1,1 @@
+"""Slot names: the one place that writes and reads a stored result."""

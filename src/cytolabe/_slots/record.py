@@ -1,0 +1,57 @@
+"""What every stored result has: a record in `uns` with a format version, and a fit id on each cell."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+FORMAT_VERSION = 1
+
+
+def digest(*arrays: np.ndarray) -> str:
+    """A short id of numeric arrays' contents, the same in every process."""
+    hasher = hashlib.sha256()
+    for array in arrays:
+        hasher.update(np.ascontiguousarray(array).data)
+    return hasher.hexdigest()[:16]
+
+
+def check_key(key: str) -> None:
+    """Refuse a `key_added` that h5ad, zarr or SpatialData could not store."""
+    if not isinstance(key, str) or not key.replace("_", "").replace("-", "").replace(".", "").isalnum():
+        raise ValueError(f"key_added={key!r} cannot be saved. Use only letters, digits, '_', '-' and '.'.")
+
+
+def write_record(data: Any, key: str, record: Mapping[str, Any], *, fit_id: str) -> None:
+    """Store `record` in `data.uns[key]` and mark every cell as belonging to this fit."""
+    data.obs[f"{key}_fit_id"] = pd.Categorical.from_codes(np.zeros(data.n_obs, np.int8), [fit_id])
+    data.uns[key] = {**record, "format_version": FORMAT_VERSION, "fit_id": fit_id}
+
+
+def read_record(data: Any, key: str, *, made_by: str) -> Mapping[str, Any]:
+    """Return `data.uns[key]`, once it is known to describe every cell of `data`."""
+    record = data.uns.get(key)
+    fit_ids = data.obs.get(f"{key}_fit_id")
+    if fit_ids is not None and fit_ids.nunique(dropna=False) > 1:
+        raise ValueError(
+            f"These cells come from different fits (see obs['{key}_fit_id']), as after concatenation. "
+            f"Run `cytolabe.tl.{made_by}` on the combined cells."
+        )
+    if not isinstance(record, Mapping) or "format_version" not in record:
+        raise KeyError(
+            f"No result in uns[{key!r}]. Run `cytolabe.tl.{made_by}` first, "
+            "or pass the key that was given to it as `key_added`."
+        )
+    if record["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"uns[{key!r}] has format version {record['format_version']}, and this cytolabe reads up to "
+            f"{FORMAT_VERSION}. Upgrade cytolabe."
+        )
+    if fit_ids is None or (fit_ids != record["fit_id"]).any():
+        raise ValueError(
+            f"uns[{key!r}] does not describe these cells: obs['{key}_fit_id'] is missing or names another "
+            f"fit. Run `cytolabe.tl.{made_by}` again."
+        )
+    return record

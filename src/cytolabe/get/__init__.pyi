@@ -1,0 +1,1 @@
+from ._plan import plan as plan

@@ -1,0 +1,5 @@
+"""Tools: compute a result and store it in the user's object."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
