@@ -1,0 +1,1 @@
+"""Entropic optimal transport of cells onto sites, on arrays alone."""

@@ -1,0 +1,103 @@
+"""The solver's pass over cells x sites, on the CPU."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._settings import settings
+from .plan import cell_blocks, working_dtype
+from .simd import LOG_FLOOR, exponentiate, normalised_column_sums
+from .threads import Threads, split
+
+# While the potential stays within this range of the one built in, an entry that was flushed to 0 is
+# still below exp(-25) of its row's sum, so the kernel cannot converge to a wrong plan.
+_LARGEST_DRIFT = -LOG_FLOOR - 25
+
+
+class Kernel:
+    """`exp(cell_factors @ site_factors.T + anchor)`, each row divided by its peak.
+
+    As many blocks of cells as fit the memory setting are kept; the rest are rebuilt in every pass. A
+    potential near the anchor is applied as a scaling of the columns, and any other becomes the anchor.
+    """
+
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
+        self._layout: tuple[int, int, np.dtype] | None = None
+
+    def load(self, cell_factors: np.ndarray, site_factors: np.ndarray) -> None:
+        """Start on new factors, reusing the memory where their shapes allow."""
+        dtype = np.dtype(working_dtype(cell_factors, site_factors))
+        self._cells, self._sites = cell_factors, site_factors.astype(dtype, copy=False)
+        self._anchor: np.ndarray | None = None
+        layout = len(cell_factors), len(site_factors), dtype
+        if layout != self._layout:
+            self._layout = layout
+            self._allocate(*layout)
+
+    def sweep(self, potential: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the share of the cells that each site receives, and the rows' mean log normaliser."""
+
+        def reduce(rows: slice, block: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+            column_sums, self._row_sums[rows] = normalised_column_sums(block, scaling)
+            return column_sums
+
+        column_sums, self._scaling, offset = self._sum_over_blocks(reduce, potential)
+        log_normaliser = offset + (self._peaks + np.log(self._row_sums)).mean()
+        return column_sums * self._scaling / len(self._cells), float(log_normaliser)
+
+    def site_means(self, potential: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Plan-weighted means of the cells' `values`; 0 at a site that receives nothing."""
+        with_ones = np.column_stack([values, np.ones(len(values), values.dtype)])
+
+        def reduce(rows: slice, block: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+            return (with_ones[rows] / (block @ scaling)[:, None]).T @ block
+
+        sums, _, _ = self._sum_over_blocks(reduce, potential)
+        return np.divide(sums[:-1], sums[-1], out=sums[:-1], where=sums[-1] > 0).T
+
+    def _allocate(self, n_cells: int, n_sites: int, dtype: np.dtype) -> None:
+        row_bytes, threads = n_sites * dtype.itemsize, self._threads
+        blocks = cell_blocks(n_cells, row_bytes, threads)
+        longest = max(rows.stop - rows.start for rows in blocks)
+        self._kept = [rows for rows in blocks if rows.stop * row_bytes <= settings.memory * 3 // 4]
+        self._rebuilt = blocks[len(self._kept) :]
+        n_kept = self._kept[-1].stop if self._kept else 0
+        self._spans = split(n_kept, max(n_kept, 1), threads.count)
+        self._matrix = np.empty((n_kept, n_sites), dtype)
+        self._scratch = np.empty((threads.count if self._rebuilt else 0, longest, n_sites), dtype)
+        self._peaks, self._row_sums = np.empty(n_cells), np.empty(n_cells)
+
+    def _build(self, rows: slice, block: np.ndarray) -> np.ndarray:
+        np.matmul(self._cells[rows], self._sites.T, out=block)
+        self._peaks[rows], _ = exponentiate(block, self._bias)
+        return block
+
+    def _sum_over_blocks(
+        self, reduce: Callable[[slice, np.ndarray, np.ndarray], np.ndarray], potential: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Sum `reduce(rows, block, scaling)`; also return the scaling, and the log of what it leaves out."""
+        threads = self._threads
+        if self._anchor is None or np.ptp(potential - self._anchor) > _LARGEST_DRIFT:
+            self._bias = (potential - potential.max()).astype(self._matrix.dtype)
+            self._anchor = self._bias.astype(np.float64)
+            for group in threads.rounds(self._kept):
+                threads.map(lambda rows: self._build(rows, self._matrix[rows]), group)
+        drift = potential - self._anchor
+        offset = drift.min()
+        scaling = np.exp(drift - offset).astype(self._matrix.dtype)
+
+        def rebuild_and_reduce(job: tuple[slice, np.ndarray]) -> np.ndarray:
+            rows, scratch = job
+            return reduce(rows, self._build(rows, scratch[: rows.stop - rows.start]), scaling)
+
+        total = np.zeros(())
+        if self._spans:
+            total = total + sum(
+                threads.map(lambda rows: reduce(rows, self._matrix[rows], scaling), self._spans)
+            )
+        for group in threads.rounds(self._rebuilt):
+            total = total + sum(
+                threads.map(rebuild_and_reduce, list(zip(group, self._scratch, strict=False)))
+            )
+        return total, scaling, offset

@@ -1,0 +1,151 @@
+"""A transport plan in factored form."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .._progress import progress
+from .._settings import settings
+from .simd import exponentiate
+from .threads import Threads, all_cores, split
+
+Result = TypeVar("Result")
+
+# float32 holds a logit of this size to about 3e-5, just inside the solver's default tolerance.
+_LARGEST_FLOAT32_LOGIT = 500.0
+_BLOCK_ROWS = 384  # enough for BLAS to reach its full rate
+_TILE_SITES = 512
+
+
+def working_dtype(cell_factors: np.ndarray, site_factors: np.ndarray) -> type:
+    """float32, unless the plan is so cold that float32 cannot resolve its logits."""
+    cell_norm, site_norm = (
+        np.einsum("ij,ij->i", f, f).max(initial=0) ** 0.5 for f in (cell_factors, site_factors)
+    )
+    return np.float32 if cell_norm * site_norm <= _LARGEST_FLOAT32_LOGIT else np.float64
+
+
+def cell_blocks(n_cells: int, row_bytes: int, threads: Threads) -> list[slice]:
+    """Blocks of cells such that one block a thread takes at most a quarter of the memory setting."""
+    rows = settings.memory // (4 * threads.count * row_bytes)
+    return split(n_cells, max(1, min(rows, _BLOCK_ROWS)), threads.count)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Row `i` of the plan is `softmax(cell_factors[i] @ site_factors.T + potential)`."""
+
+    cell_factors: np.ndarray
+    site_factors: np.ndarray
+    potential: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Cells by sites."""
+        return len(self.cell_factors), len(self.site_factors)
+
+    @cached_property
+    def dtype(self) -> type:
+        """The precision in which blocks are computed."""
+        return working_dtype(self.cell_factors, self.site_factors)
+
+    @cached_property
+    def bias(self) -> np.ndarray:
+        """The potential, ready to be added to a block."""
+        return (self.potential - self.potential.max()).astype(self.dtype)
+
+    def select(self, cells: np.ndarray | slice) -> "Plan":
+        """The plan of some of the cells; their rows do not change."""
+        return replace(self, cell_factors=self.cell_factors[cells])
+
+    def map_blocks(
+        self, function: Callable[[slice, np.ndarray], Result], description: str
+    ) -> Iterator[Result]:
+        """Yield `function(rows, products)` over blocks of cells; it may overwrite the factors' products."""
+        sites = self.site_factors.astype(self.dtype, copy=False)
+
+        def run(job: tuple[slice, np.ndarray]) -> Result:
+            rows, scratch = job
+            return function(
+                rows, np.matmul(self.cell_factors[rows], sites.T, out=scratch[: rows.stop - rows.start])
+            )
+
+        with all_cores() as threads:
+            blocks = cell_blocks(self.shape[0], self.bias.nbytes, threads)
+            longest = max((rows.stop - rows.start for rows in blocks), default=0)
+            scratch = np.empty((threads.count, longest, len(sites)), self.dtype)
+            for group in progress(threads.rounds(blocks), description):
+                yield from threads.map(run, list(zip(group, scratch, strict=False)))
+
+    def map_rows(self, function: Callable[[slice, np.ndarray], Result], description: str) -> list[Result]:
+        """Return `function(rows, block of the plan)` for each block of cells."""
+
+        def normalise(rows: slice, block: np.ndarray) -> Result:
+            _, sums = exponentiate(block, self.bias)
+            block /= sums.astype(block.dtype)[:, None]
+            return function(rows, block)
+
+        return list(self.map_blocks(normalise, description))
+
+    def dense(self) -> np.ndarray:
+        """The plan as a float32 matrix."""
+        matrix = np.empty(self.shape, np.float32)
+        self.map_rows(matrix.__setitem__, "Building the plan")
+        return matrix
+
+    def top(self, k: int) -> sparse.csr_array:
+        """Each row's `k` largest entries."""
+        n_cells, k = self.shape[0], min(k, self.shape[1])
+        values, sites = np.empty((n_cells, k), np.float32), np.empty((n_cells, k), np.int64)
+
+        def keep(rows: slice, block: np.ndarray) -> None:
+            sites[rows] = np.sort(np.argpartition(block, -k, axis=1)[:, -k:], axis=1)
+            values[rows] = np.take_along_axis(block, sites[rows], axis=1)
+
+        self.map_rows(keep, "Ranking sites")
+        return sparse.csr_array((values.ravel(), sites.ravel(), np.arange(n_cells + 1) * k), self.shape)
+
+    def log_normalisers(self) -> np.ndarray:
+        """Each row's `logsumexp(products + bias)`."""
+
+        def log_sum(_rows: slice, block: np.ndarray) -> np.ndarray:
+            peaks, sums = exponentiate(block, self.bias)
+            return peaks + np.log(sums)
+
+        return np.concatenate(list(self.map_blocks(log_sum, "Normalising the plan")))
+
+    def site_means(
+        self, tiles: Iterable[tuple[slice, np.ndarray]], n_values: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Average values over cells at each site, weighted by the plan; also return each site's mass.
+
+        `tiles` yields `(cells, their values)` once. Each site's weights are kept relative to the largest
+        seen so far, so the mean is exact even at a site whose mass would underflow.
+        """
+        n_sites = self.shape[1]
+        sites = self.site_factors.astype(self.dtype, copy=False)
+        cell_bias = -self.log_normalisers().astype(self.dtype)
+        sums = np.zeros((n_sites, n_values), np.float32)
+        peak, weight = np.full(n_sites, -np.inf), np.zeros(n_sites)
+
+        def add(cells: slice, values: np.ndarray, at: slice) -> None:
+            weights = sites[at] @ self.cell_factors[cells].T
+            tile_peak, tile_weight = exponentiate(weights, cell_bias[cells])
+            new_peak = np.maximum(peak[at], tile_peak)
+            old_scale, tile_scale = np.exp(peak[at] - new_peak), np.exp(tile_peak - new_peak)
+            weights *= tile_scale.astype(self.dtype)[:, None]
+            sums[at] *= old_scale.astype(np.float32)[:, None]
+            sums[at] += weights.astype(np.float32, copy=False) @ values
+            peak[at], weight[at] = new_peak, weight[at] * old_scale + tile_weight * tile_scale
+
+        with all_cores() as threads:
+            site_groups = threads.rounds(split(n_sites, _TILE_SITES, threads.count))
+            for cells, values in tiles:
+                for group in site_groups:
+                    threads.map(partial(add, cells, values), group)
+        sums /= weight.astype(np.float32)[:, None]
+        return sums, weight * np.exp(peak + self.bias)
