@@ -1,9 +1,12 @@
 import os
 from pathlib import Path
 
+import anndata as ad
 import matplotlib
 import pytest
 from hypothesis import settings
+
+import cytolabe as cyl
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
@@ -26,3 +29,37 @@ def _close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture(scope="session")
+def _embryo():
+    return cyl.datasets.simulated_embryo(400, n_sites=500, n_markers=30, n_genes=160)
+
+
+@pytest.fixture
+def embryo(_embryo):
+    """Simulated cells and their atlas."""
+    return _embryo[0].copy(), _embryo[1].copy()
+
+
+@pytest.fixture(scope="session")
+def _mapped(_embryo):
+    return cyl.tl.map_to_atlas(*_embryo, copy=True)
+
+
+@pytest.fixture
+def mapped(_mapped, _embryo):
+    """The simulated cells after the default call, and their atlas."""
+    return _mapped.copy(), _embryo[1].copy()
+
+
+@pytest.fixture(scope="session")
+def fly(real_data):
+    """The real fly cells and the BDTNP atlas; copy before writing."""
+    return ad.read_h5ad(real_data / "fly" / "cells.h5ad"), ad.read_h5ad(real_data / "fly" / "atlas.h5ad")
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """So little that every matrix is read, and every plan computed, in many blocks."""
+    monkeypatch.setattr(cyl.settings, "memory", 200_000)

@@ -1,7 +1,7 @@
 """Read any expression matrix as blocks of rows."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from scipy import sparse
 from ._progress import progress
 from ._settings import settings
 
-Block = np.ndarray | sparse.csr_array
+Block: TypeAlias = np.ndarray | sparse.csr_array
 
 _BLOCK_BYTES = 64 * 2**20
 

@@ -27,7 +27,7 @@ class Kernel:
 
     def load(self, cell_factors: np.ndarray, site_factors: np.ndarray) -> None:
         """Start on new factors, reusing the memory where their shapes allow."""
-        dtype = np.dtype(working_dtype(cell_factors, site_factors))
+        dtype = working_dtype(cell_factors, site_factors)
         self._cells, self._sites = cell_factors, site_factors.astype(dtype, copy=False)
         self._anchor: np.ndarray | None = None
         layout = len(cell_factors), len(site_factors), dtype

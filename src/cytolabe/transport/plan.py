@@ -21,12 +21,12 @@ _BLOCK_ROWS = 384  # enough for BLAS to reach its full rate
 _TILE_SITES = 512
 
 
-def working_dtype(cell_factors: np.ndarray, site_factors: np.ndarray) -> type:
+def working_dtype(cell_factors: np.ndarray, site_factors: np.ndarray) -> np.dtype:
     """float32, unless the plan is so cold that float32 cannot resolve its logits."""
     cell_norm, site_norm = (
         np.einsum("ij,ij->i", f, f).max(initial=0) ** 0.5 for f in (cell_factors, site_factors)
     )
-    return np.float32 if cell_norm * site_norm <= _LARGEST_FLOAT32_LOGIT else np.float64
+    return np.dtype(np.float32 if cell_norm * site_norm <= _LARGEST_FLOAT32_LOGIT else np.float64)
 
 
 def cell_blocks(n_cells: int, row_bytes: int, threads: Threads) -> list[slice]:
@@ -49,7 +49,7 @@ class Plan:
         return len(self.cell_factors), len(self.site_factors)
 
     @cached_property
-    def dtype(self) -> type:
+    def dtype(self) -> np.dtype:
         """The precision in which blocks are computed."""
         return working_dtype(self.cell_factors, self.site_factors)
 
@@ -108,6 +108,10 @@ class Plan:
 
         self.map_rows(keep, "Ranking sites")
         return sparse.csr_array((values.ravel(), sites.ravel(), np.arange(n_cells + 1) * k), self.shape)
+
+    def cell_means(self, values: np.ndarray) -> np.ndarray:
+        """Average the sites' values for each cell, weighted by its row."""
+        return np.concatenate(self.map_rows(lambda _rows, block: block @ values, "Averaging over sites"))
 
     def log_normalisers(self) -> np.ndarray:
         """Each row's `logsumexp(products + bias)`."""

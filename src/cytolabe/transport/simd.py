@@ -17,8 +17,7 @@ compiled = numba.njit(
 )
 
 
-@intrinsic
-def larger(_context: Any, first: Any, _second: Any) -> tuple[Any, Callable]:
+def _larger(_context: Any, first: Any, _second: Any) -> tuple[Any, Callable]:
     """The larger of two floats; unlike `max`, a loop that reduces with it vectorises."""
 
     def emit(_context: Any, builder: Any, _signature: Any, pair: tuple) -> Any:
@@ -27,6 +26,9 @@ def larger(_context: Any, first: Any, _second: Any) -> tuple[Any, Callable]:
         return builder.call(maxnum, pair, fastmath=("nnan", "nsz"))
 
     return first(first, first), emit
+
+
+larger: Any = intrinsic(_larger)
 
 
 @compiled

@@ -1,0 +1,1 @@
+"""Comparisons with peers. Each runs as `python -m benchmarks.<name>`."""

@@ -1,0 +1,1 @@
+"""Mapping against Tangram, novoSpaRc, moscot, POT and OTT-JAX."""

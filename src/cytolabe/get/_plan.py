@@ -1,0 +1,49 @@
+"""The transport plan as a matrix."""
+
+from numbers import Integral
+
+import numpy as np
+from anndata import AnnData
+from scipy import sparse
+
+from .._cells import Cells, find_cells
+from .._slots.atlas import read_map
+
+
+def plan(
+    adata: AnnData, *, cells: Cells | None = None, top_k: int | None = None, atlas_key: str = "atlas"
+) -> np.ndarray | sparse.csr_array:
+    """Rebuild the plan from its factors.
+
+    Parameters
+    ----------
+    adata
+        Mapped cells.
+    cells
+        Names, positions or a mask of the rows to return; all by default.
+    top_k
+        Keep only each row's `top_k` likeliest sites. They keep their probabilities, so a row's sum shows how
+        much of it was kept.
+    atlas_key
+        The `key_added` of the mapping.
+
+    Returns
+    -------
+    Cells by sites in float32, with rows that sum to 1; with `top_k`, a sparse array.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata, atlas = cyl.datasets.simulated_embryo()
+    >>> cyl.tl.map_to_atlas(adata, atlas, temperature=0.1)
+    >>> cyl.get.plan(adata, cells=[0, 1]).shape
+    (2, 3000)
+    """
+    factored = read_map(adata, atlas_key).plan
+    if cells is not None:
+        factored = factored.select(find_cells(adata.obs_names, cells))
+    if top_k is None:
+        return factored.dense()
+    if not isinstance(top_k, Integral) or top_k < 1:
+        raise ValueError(f"top_k={top_k!r} must be a whole number, 1 or more.")
+    return factored.top(top_k)

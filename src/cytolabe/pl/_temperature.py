@@ -1,0 +1,68 @@
+"""Fit and entropy against temperature."""
+
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from .._slots.atlas import read_map
+from ._panels import GivenAxes, axes_or_figure, make_panels
+from ._scores import SCORE_STYLES
+
+
+def temperature(adata: AnnData, *, atlas_key: str = "atlas", ax: GivenAxes = None) -> Axes | Figure:
+    """Draw how the markers' fit and the plan's entropy change with temperature.
+
+    Lines are means over markers before any smoothing, and bands span the middle half of the markers. The
+    star is the final held-out score.
+
+    Parameters
+    ----------
+    adata
+        Cells mapped with `temperature="auto"`.
+    atlas_key
+        The `key_added` of the mapping.
+    ax
+        Two Axes, for the fit and the entropy; or one, for the fit alone.
+
+    Returns
+    -------
+    The Figure, or the single Axes given.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata, atlas = cyl.datasets.simulated_embryo()
+    >>> cyl.tl.map_to_atlas(adata, atlas)
+    >>> figure = cyl.pl.temperature(adata)
+    """
+    record = read_map(adata, atlas_key).record
+    curve = record["temperature_curve"]
+    if curve.empty:
+        raise ValueError(
+            "This map has no temperature curve. Run `cytolabe.tl.map_to_atlas` with temperature='auto' and "
+            "at least two markers."
+        )
+    axes = [ax] if isinstance(ax, Axes) else make_panels(ax, [None, None], n_columns=2, size=(4.4, 3.8))
+    fit, temperatures = axes[0], curve["temperature"]
+    for score in ("in_sample_r", "held_out_r"):
+        style = SCORE_STYLES[score]
+        fit.plot(temperatures, curve[score], "o-", markersize=4, **style)
+        band = curve[f"{score}_q25"], curve[f"{score}_q75"]
+        fit.fill_between(temperatures, *band, color=style["color"], alpha=0.15, linewidth=0)
+    fit.axhline(record["shuffled_r"], linestyle="--", **SCORE_STYLES["shuffled_r"])
+    chosen = f"chosen{', smoothed' if record['smooth'] else ''}: r = {record['held_out_r']:.2f}"
+    fit.plot(record["temperature"], record["held_out_r"], "*", color="black", markersize=10, label=chosen)
+    fit.set_ylabel("r with the atlas")
+    fit.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    for entropy in axes[1:]:
+        entropy.plot(temperatures, curve["entropy"], "o-", markersize=4, color="0.25")
+        entropy.set(ylabel="entropy (bits per cell)", ylim=(0, None))
+    for panel in axes:
+        panel.axvline(record["temperature"], color="0.7", linewidth=0.8, zorder=0)
+        panel.set(xscale="log", xlabel="temperature")
+        ticks = temperatures[:: 1 + len(temperatures) // 8]
+        panel.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
+        panel.xaxis.set_minor_locator(NullLocator())
+        panel.spines[["top", "right"]].set_visible(False)
+    return axes_or_figure(axes)

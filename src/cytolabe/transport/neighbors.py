@@ -1,0 +1,51 @@
+"""Averages over neighbouring sites."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from .scores import pearson
+
+_N_NEIGHBORS = 24
+_WIDTH_IN_SPACINGS = 2.0
+
+
+def site_spacing(distances: np.ndarray) -> float:
+    """The typical distance between distinct neighbouring sites, from each site's neighbour distances."""
+    nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
+    nearest = nearest[np.isfinite(nearest)]
+    return float(np.median(nearest)) if len(nearest) else 1.0
+
+
+class Neighbors:
+    """Gaussian weights on each site's nearest sites; they sum to 1 for a typical site, 0 for a stray one."""
+
+    def __init__(self, coordinates: np.ndarray) -> None:
+        self._coordinates = coordinates
+
+    @cached_property
+    def weights(self) -> sparse.csr_array:
+        """Sites by sites, with an empty diagonal."""
+        n_sites = len(self._coordinates)
+        k = min(_N_NEIGHBORS, n_sites)
+        distances, indices = KDTree(self._coordinates).query(self._coordinates, range(1, k + 1), workers=-1)
+        weights = np.exp(-0.5 * (distances / (_WIDTH_IN_SPACINGS * site_spacing(distances))) ** 2)
+        weights[(indices == np.arange(n_sites)[:, None]) | (weights < 1e-12)] = 0
+        weights /= np.median(weights.sum(axis=1)) or 1
+        row_starts = np.arange(n_sites + 1) * k
+        return sparse.csr_array(
+            (weights.astype(np.float32).ravel(), indices.ravel(), row_starts), (n_sites, n_sites)
+        )
+
+    def smoother(self, share: float) -> sparse.csr_array:
+        """The weighted mean in which a typical site takes `share` of its value from its neighbours."""
+        own = sparse.eye_array(self.weights.shape[0], dtype=np.float32)
+        mixed = np.float32(1 - share) * own + np.float32(share) * self.weights
+        return sparse.csr_array(mixed.multiply(1 / mixed.sum(axis=1)[:, None]))
+
+    def coherence(self, values: np.ndarray) -> np.ndarray:
+        """How well each column agrees with its mean over neighbours: near 0 for noise, 1 if smooth."""
+        centred = values - values.mean(axis=0)
+        return pearson(centred, self.weights @ centred)

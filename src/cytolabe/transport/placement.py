@@ -1,0 +1,135 @@
+"""What a plan says about each cell, from one pass over it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .plan import Plan
+from .regions import Regions
+from .simd import add_and_peak, compiled, exp_below_zero, larger
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Per cell, but for `site_means`.
+
+    Attributes
+    ----------
+    site
+        A likely site in the likeliest part of the tissue. The plan's mean position may fall off the
+        tissue or between two stripes, and its single likeliest site is often an isolated fluke.
+    spread
+        The root mean squared distance of the row from that site.
+    entropy
+        Of the row, in bits.
+    match
+        One minus the cost of the cell's best site over the mean cost of all sites.
+    site_means
+        The plan-weighted means of the given values at the given sites.
+    """
+
+    site: np.ndarray
+    spread: np.ndarray
+    entropy: np.ndarray
+    match: np.ndarray
+    site_means: np.ndarray
+
+
+def place(
+    plan: Plan,
+    temperature: float,
+    coordinates: np.ndarray,
+    *,
+    values: np.ndarray,
+    at_sites: np.ndarray,
+    matrix: np.ndarray | None = None,
+) -> Placement:
+    """Summarise each row of a plan; if `matrix` is given, also write the rows to it."""
+    n_cells, n_sites = plan.shape
+    regions = Regions.fit(coordinates)
+    points = np.zeros((3, n_sites), np.float32)
+    points[: coordinates.shape[1]] = (coordinates - coordinates.mean(axis=0)).T
+    # A site's factors are its point times 2 / T, so products + site_term = (|cell|^2 - cost) / T.
+    site_term = (
+        -temperature / 4 * np.einsum("ij,ij->i", plan.site_factors, plan.site_factors, dtype=np.float64)
+    )
+    is_open = np.isfinite(plan.potential)
+    open_site_term = np.where(is_open, site_term, -np.inf).astype(plan.dtype)
+    site, (spread, entropy, best) = np.empty(n_cells, np.int64), np.empty((3, n_cells))
+    value_means = values.mean(axis=0)
+
+    def summarise(rows: slice, block: np.ndarray) -> np.ndarray:
+        entropy[rows], best[rows] = normalise_rows(block, plan.bias, open_site_term)
+        density = _region_sums(block, regions.of_site, len(regions.blur)) @ regions.blur
+        site[rows], spread[rows] = _locate(block, (density**2) ** 2, regions.of_site, points)
+        if matrix is not None:
+            matrix[rows] = block
+        weighted = np.column_stack([values[rows] - value_means, np.ones(len(block), block.dtype)])
+        return weighted.T @ (block if len(at_sites) == n_sites else block.take(at_sites, axis=1))
+
+    sums = sum(plan.map_blocks(summarise, "Placing cells"), np.zeros(()))
+    means = np.divide(sums[:-1], sums[-1], out=sums[:-1], where=sums[-1] > 0).T + value_means
+    cell_term = np.einsum("ij,ij->i", plan.cell_factors, plan.cell_factors, dtype=np.float64) / temperature
+    average = (
+        plan.cell_factors @ plan.site_factors.mean(axis=0, where=is_open[:, None]) + site_term[is_open].mean()
+    )
+    match = (best - average) / np.maximum(cell_term - average, 1e-30)
+    return Placement(site, spread, entropy, match.clip(0, 1), means)
+
+
+@compiled
+def normalise_rows(
+    block: np.ndarray, bias: np.ndarray, other_bias: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Turn products into plan rows in place; return their entropies, and the products' peaks plus `other_bias`."""
+    entropies, other_peaks = np.empty(len(block)), np.empty(len(block))
+    for i in range(len(block)):
+        row = block[i]
+        other_peak = block.dtype.type(-np.inf)
+        for j in range(len(row)):
+            other_peak = larger(other_peak, row[j] + other_bias[j])
+        peak = add_and_peak(row, bias)
+        total = log_total = np.float32(0)
+        for j in range(len(row)):
+            logit = larger(np.float32(row[j] - peak), np.float32(-1e3))
+            value = exp_below_zero(logit)
+            row[j] = value
+            total += value
+            log_total += value * logit
+        share = np.float32(1) / total
+        for j in range(len(row)):
+            row[j] *= share
+        entropies[i], other_peaks[i] = (np.log(total) - log_total / total) / np.log(2), other_peak
+    return entropies, other_peaks
+
+
+@compiled
+def _region_sums(block: np.ndarray, region_of_site: np.ndarray, n_regions: int) -> np.ndarray:
+    sums = np.zeros((len(block), n_regions), np.float32)
+    for i in range(len(block)):
+        row, row_sums = block[i], sums[i]
+        for j in range(len(row)):
+            row_sums[region_of_site[j]] += row[j]
+    return sums
+
+
+@compiled
+def _locate(
+    block: np.ndarray, region_scores: np.ndarray, region_of_site: np.ndarray, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The site that maximises its probability times its region's score, and the spread about it."""
+    sites, spreads = np.zeros(len(block), np.int64), np.empty(len(block))
+    x, y, z = points[0], points[1], points[2]
+    for i in range(len(block)):
+        row, scores = block[i], region_scores[i]
+        site, top = 0, block.dtype.type(0)
+        for j in range(len(row)):
+            score = row[j] * scores[region_of_site[j]]
+            if score > top:
+                site, top = j, score
+        x0, y0, z0, squared = x[site], y[site], z[site], block.dtype.type(0)
+        for j in range(len(row)):
+            dx, dy, dz = x[j] - x0, y[j] - y0, z[j] - z0
+            squared += row[j] * (dx * dx + dy * dy + dz * dz)
+        sites[i], spreads[i] = site, np.sqrt(squared)
+    return sites, spreads

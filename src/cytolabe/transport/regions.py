@@ -1,0 +1,40 @@
+"""A coarse partition of the tissue, on which a plan row is cheap to blur."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_N_SPLITS = 8
+_WIDTH_IN_RADII = 0.15
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Each site's region, and Gaussian weights between regions."""
+
+    of_site: np.ndarray
+    blur: np.ndarray
+
+    @classmethod
+    def fit(cls, coordinates: np.ndarray) -> "Regions":
+        """Halve the sites along their longest side, again and again."""
+        groups = [np.arange(len(coordinates))]
+        for _ in range(_N_SPLITS):
+            groups = [half for group in groups for half in _halve(coordinates, group)]
+        of_site = np.empty(len(coordinates), np.uint8)
+        for region, group in enumerate(groups):
+            of_site[group] = region
+        sizes = np.bincount(of_site)
+        centers = np.column_stack([np.bincount(of_site, axis) / sizes for axis in coordinates.T])
+        radius = np.median(np.linalg.norm(coordinates - np.median(coordinates, axis=0), axis=1)) or 1
+        squared = ((centers[:, None] - centers) ** 2).sum(axis=2) / (_WIDTH_IN_RADII * radius) ** 2
+        return cls(of_site, np.where(squared < 50, np.exp(-squared / 2), 0).astype(np.float32))
+
+
+def _halve(coordinates: np.ndarray, group: np.ndarray) -> list[np.ndarray]:
+    if len(group) == 1:
+        return [group]
+    points = coordinates[group]
+    middle = len(group) // 2
+    order = np.argpartition(points[:, np.ptp(points, axis=0).argmax()], middle)
+    return [group[order[:middle]], group[order[middle:]]]

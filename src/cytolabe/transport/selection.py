@@ -1,0 +1,236 @@
+"""Choose the mapping's settings by how well they predict markers that the plan never saw."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._progress import progress
+from .costs import Cost, embed
+from .kernel import Kernel
+from .neighbors import Neighbors
+from .placement import normalise_rows
+from .plan import Plan
+from .scores import paired_gain, pearson
+from .solver import Solver
+from .threads import all_cores
+
+_SAMPLE_SIZE = 4096
+_N_FOLDS = 5
+_LADDER = 1.6 * 0.5 ** np.arange(10)
+_PILOT_TEMPERATURE = 0.15
+_SMOOTHING_SHARES = (0.0, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)
+_TOLERANCE = 3e-2  # scores move in the fourth decimal beyond this
+# In standard errors over markers. Against shuffled cells it also covers having picked the best setting.
+_GAIN_WORTH_AN_OPTION = 1.0
+_GAIN_OVER_SHUFFLED = 3.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Markers on a common scale (`cells`, `sites`) and as measured (`cell_values`, `site_values`)."""
+
+    cost: Cost
+    cells: np.ndarray
+    sites: np.ndarray
+    cell_values: np.ndarray
+    site_values: np.ndarray
+    weights: np.ndarray
+    density: np.ndarray
+
+    def at_sites(self, sites: np.ndarray) -> "Problem":
+        """The same cells onto some of the sites."""
+        return replace(
+            self, sites=self.sites[sites], site_values=self.site_values[sites], density=self.density[sites]
+        )
+
+    def shuffled(self, order: np.ndarray, rng: np.random.Generator) -> "Problem":
+        """Each marker dealt out to the cells anew, which keeps its distribution and nothing else."""
+        rows = rng.permuted(np.indices(self.cells.shape)[0], axis=0)[:, np.argsort(order)]
+        cells, values = (np.take_along_axis(x, rows, axis=0) for x in (self.cells, self.cell_values))
+        return replace(self, cells=cells, cell_values=values)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting's plan for each fold, and its r across sites for each marker, before smoothing."""
+
+    temperature: float
+    plans: list[Plan]
+    predicted: np.ndarray
+    held_out_r: np.ndarray
+    in_sample_r: np.ndarray
+
+    @property
+    def entropy(self) -> float:
+        """The mean entropy of a row in bits, over about 50 rows of each plan."""
+        entropies = []
+        for fold, plan in enumerate(self.plans):
+            step = max(1, plan.shape[0] // 50)
+            block = plan.cell_factors[fold % step :: step].astype(plan.dtype) @ plan.site_factors.T
+            entropies.append(normalise_rows(block, plan.bias, plan.bias)[0].mean())
+        return float(np.mean(entropies))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The chosen settings, their r for each marker, and the trials of each temperature at that `relax`."""
+
+    temperature: float
+    relax: float
+    smooth: float
+    candidate: int
+    held_out_r: np.ndarray
+    shuffled_r: np.ndarray
+    curve: list[Trial]
+
+    @property
+    def beats_shuffled(self) -> bool:
+        """Whether the map predicts held-out markers clearly better than shuffled cells do."""
+        return paired_gain(self.held_out_r, self.shuffled_r) > _GAIN_OVER_SHUFFLED
+
+
+class Folds:
+    """One solver for each fold of the markers, which never sees that fold."""
+
+    def __init__(
+        self, problem: Problem, order: np.ndarray, kernel: Kernel, on_solve: Callable[[], object]
+    ) -> None:
+        self._problem, self._kernel, self._on_solve = problem, kernel, on_solve
+        n_folds = min(_N_FOLDS, len(order))
+        self._folds = [np.argsort(order) % n_folds == fold for fold in range(n_folds)]
+        self._values = problem.cell_values - problem.cell_values.mean(axis=0)
+        self._solvers = [
+            Solver(
+                kernel,
+                embed(problem.cost, problem.cells, problem.weights * ~held_out),
+                embed(problem.cost, problem.sites, problem.weights * ~held_out),
+                problem.density / problem.density.sum(),
+            )
+            for held_out in self._folds
+        ]
+
+    def run(self, temperature: float, relaxations: tuple[float, ...]) -> list[Trial]:
+        """Score one temperature at each relaxation; a second one can only be 1, and reuses the kernel."""
+        measured = self._problem.site_values
+        held_out, in_sample = np.empty((2, len(relaxations), *measured.shape), np.float32)
+        plans: list[list[Plan]] = [[] for _ in relaxations]
+        for fold, solver in enumerate(self._solvers):
+            # Each marker is scored once held out, and once in a fold that it helped to map.
+            unseen, seen = self._folds[fold], self._folds[fold - 1]
+            values = np.column_stack([self._values[:, unseen], self._values[:, seen]])
+            plan = solver.solve(temperature, relax=relaxations[0], tolerance=_TOLERANCE).plan
+            for k in range(len(relaxations)):
+                plans[k].append(replace(plan, potential=solver.free_potential(temperature)) if k else plan)
+                means = self._kernel.site_means(plans[k][-1].potential, values)
+                held_out[k][:, unseen], in_sample[k][:, seen] = np.hsplit(means, [unseen.sum()])
+            self._on_solve()
+        return [
+            Trial(
+                temperature,
+                plans[k],
+                held_out[k],
+                pearson(held_out[k], measured),
+                pearson(in_sample[k], measured),
+            )
+            for k in range(len(relaxations))
+        ]
+
+    def both_ways_r(self, trial: Trial) -> np.ndarray:
+        """Each marker's held-out r across sites, plus that of predicting the cells from their sites.
+
+        Only the second notices cells that a wrong density forces into a part that the sample lacks.
+        """
+        some = np.s_[:: -(-len(self._values) // 600)]
+        predicted = np.empty_like(self._values[some])
+        for unseen, plan in zip(self._folds, trial.plans, strict=True):
+            predicted[:, unseen] = plan.select(some).cell_means(self._problem.site_values[:, unseen])
+        return trial.held_out_r + pearson(predicted, self._values[some])
+
+
+def select(
+    candidates: list[Problem],
+    order: np.ndarray,
+    neighbors: Neighbors,
+    rng: np.random.Generator,
+    *,
+    relax: float | None,
+    smooth: float | None,
+) -> Selection:
+    """Choose the temperature, one of the candidates (the plainest comes first), and whatever is `None`.
+
+    Markers are dealt into folds in `order`. The caller samples the cells. Sites are sampled here, except for the final scores.
+    """
+    relaxations = (0.0, 1.0) if relax is None else (relax,)
+    sites = sample(len(candidates[0].sites), rng)
+    unit = _typical_cost(candidates[0]) / 2
+    with all_cores() as threads, progress(None, "Choosing settings") as bar:
+        kernel = Kernel(threads)
+        folds = [Folds(problem.at_sites(sites), order, kernel, bar.update) for problem in candidates]
+        candidate = 0
+        if len(folds) > 1:
+            pilots = (each.run(_PILOT_TEMPERATURE * unit, relaxations) for each in folds)
+            candidate = _choose(*(_best(trials).held_out_r for trials in pilots))
+        curves = _trace_curves(folds[candidate], _LADDER * unit, relaxations)
+        chosen = 0
+        if len(curves) > 1:
+            chosen = _choose(*(folds[candidate].both_ways_r(_best(curve)) for curve in curves))
+        temperature, relax = _peak_temperature(curves[chosen]), relaxations[chosen]
+        problem = candidates[candidate]
+        real, shuffled = (
+            Folds(each, order, kernel, bar.update).run(temperature, (relax,))[0]
+            for each in (problem, problem.shuffled(order, rng))
+        )
+
+    def score(trial: Trial, share: float) -> np.ndarray:
+        return pearson(neighbors.smoother(share) @ trial.predicted, problem.site_values)
+
+    if smooth is None:
+        smooth = max(_SMOOTHING_SHARES, key=lambda share: score(real, share).mean())
+    return Selection(
+        temperature, relax, smooth, candidate, score(real, smooth), score(shuffled, smooth), curves[chosen]
+    )
+
+
+def sample(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Ascending indices of at most 4,096 out of `count`."""
+    return (
+        np.arange(count) if count <= _SAMPLE_SIZE else np.sort(rng.choice(count, _SAMPLE_SIZE, replace=False))
+    )
+
+
+def _typical_cost(problem: Problem) -> float:
+    """The cost between an unrelated cell and site; all but the plain squared distance make it 2."""
+    if problem.cost != "sqeuclidean":
+        return 2.0
+    return float((problem.cells.var(axis=0) + problem.sites.var(axis=0)) @ problem.weights)
+
+
+def _trace_curves(folds: Folds, ladder: np.ndarray, relaxations: tuple[float, ...]) -> list[list[Trial]]:
+    """Cool until the best score lies two steps behind."""
+    steps: list[list[Trial]] = []
+    for temperature in ladder:
+        steps.append(folds.run(float(temperature), relaxations))
+        if np.argmax([_best(trials).held_out_r.mean() for trials in steps]) < len(steps) - 2:
+            break
+    return [list(curve) for curve in zip(*steps, strict=True)]
+
+
+def _best(trials: list[Trial]) -> Trial:
+    return max(trials, key=lambda trial: trial.held_out_r.mean())
+
+
+def _choose(plain: np.ndarray, other: np.ndarray) -> int:
+    """1 if the other option's scores beat the plain one's beyond chance, else 0."""
+    return int(paired_gain(other, plain) > _GAIN_WORTH_AN_OPTION)
+
+
+def _peak_temperature(curve: list[Trial]) -> float:
+    """The top of the parabola, in log temperature, through the best trial and its neighbours."""
+    scores = [trial.held_out_r.mean() for trial in curve]
+    top = int(np.argmax(scores))
+    if top in (0, len(curve) - 1):
+        return curve[top].temperature
+    warmer, best, colder = scores[top - 1 : top + 2]
+    steps = (colder - warmer) / (2 * (2 * best - warmer - colder))
+    return float(f"{curve[top].temperature * 0.5**steps:.2g}")

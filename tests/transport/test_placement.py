@@ -1,0 +1,31 @@
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.stats import entropy
+
+from cytolabe.transport.placement import place
+from cytolabe.transport.plan import Plan
+from cytolabe.transport.solver import solve
+
+
+def test_summaries_follow_from_the_dense_plan():
+    rng = np.random.default_rng(0)
+    cells, sites = (rng.normal(size=(count, 5)).astype(np.float32) for count in (70, 300))
+    coordinates, density = rng.uniform(1e4, 2e4, (300, 2)), np.arange(300) % 7.0
+    plan = solve(cells, sites, 0.7, density=density).plan
+    dense, is_open = plan.dense().astype(float), density > 0
+    placement = place(plan, 0.7, coordinates, values=cells, at_sites=np.flatnonzero(is_open))
+    costs = cdist(cells, sites[is_open], "sqeuclidean")
+    squared = cdist(coordinates[placement.site], coordinates, "sqeuclidean")
+    np.testing.assert_allclose(placement.entropy, entropy(dense, base=2, axis=1), atol=1e-4)
+    np.testing.assert_allclose(placement.spread**2, (dense * squared).sum(axis=1), rtol=1e-4)
+    np.testing.assert_allclose(placement.match, 1 - costs.min(axis=1) / costs.mean(axis=1), atol=1e-5)
+    means = (dense.T @ cells)[is_open] / dense.sum(axis=0)[is_open, None]
+    np.testing.assert_allclose(placement.site_means, means, atol=1e-5)
+
+
+def test_position_is_in_the_heavier_stripe_not_between_stripes_nor_at_a_fluke():
+    row = np.full(1000, 1e-9)
+    row[100:130], row[800:820], row[450] = 1, 1, 2
+    plan = Plan(np.zeros((1, 1), np.float32), np.zeros((1000, 1), np.float32), np.log(row))
+    placement = place(plan, 1, np.arange(1000.0)[:, None], values=plan.cell_factors, at_sites=np.arange(1))
+    assert 100 <= placement.site[0] < 130
