@@ -1,0 +1,188 @@
+"""Where an object keeps its modalities: a MuData's `mod`, or an AnnData's `obsm` keys or feature types."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from fast_array_utils.conv import to_dense
+from mudata import MuData
+
+from .._expression import select_matrix
+from .._genes import preview
+
+Data: TypeAlias = AnnData | MuData
+
+_FEATURE_TYPES = {"Gene Expression": "rna", "Antibody Capture": "protein", "Peaks": "atac"}
+_KIND_IN_NAME = {
+    "protein": r"adt|prot|proteins?|cite|antibod(y|ies)",
+    "atac": r"(sc|sn)?atac(seq)?|peaks?|accessibility",
+    "rna": r"(sc|sn|m)?rna(seq)?|gex|genes?",
+}
+
+
+@dataclass(frozen=True)
+class Modality:
+    """One modality's matrix, in the user's own row order.
+
+    Attributes
+    ----------
+    cells
+        Each row's position in the object's `obs_names`.
+    columns
+        The columns of `matrix` that are this modality's `features`; all of them if None.
+    kind
+        What its feature types or name say that it is, if they do.
+    from_obsm
+        It is an `obsm` array, so it may be an embedding already.
+    counts
+        The matrix that a `use_rep` came from.
+    """
+
+    name: str
+    matrix: Any
+    cells: np.ndarray
+    features: pd.Index
+    columns: np.ndarray | None = None
+    kind: str | None = None
+    from_obsm: bool = False
+    counts: Any = None
+
+    def readings(self, n_cells: int) -> np.ndarray:
+        """Cells x replicates x d in the object's order, NaN where not measured."""
+        values = to_dense(
+            self.matrix if self.columns is None else self.matrix[:, self.columns], to_cpu_memory=True
+        )
+        values = np.asarray(values, np.float64).reshape(len(self.cells), -1, len(self.features))
+        if np.isinf(values).any():
+            raise ValueError(f"Modality {self.name!r} holds infinite values. Use NaN for 'not measured'.")
+        if np.array_equal(self.cells, np.arange(n_cells)):
+            return values
+        aligned = np.full((n_cells, *values.shape[1:]), np.nan)
+        aligned[self.cells] = values
+        return aligned
+
+
+def default_names(data: Data, named: Iterable[str]) -> list[str]:
+    """The modalities to fuse when none are asked for; `named` are those that the call or `obsm` point to."""
+    if isinstance(data, MuData):
+        return list(data.mod)
+    named, of_x = list(dict.fromkeys(named)), in_x(data)
+    if names := of_x if set(named) <= set(of_x).difference(data.obsm) else named:
+        return names
+    raise ValueError(f"Say what to fuse: `modalities` takes keys of obsm, which has {list(data.obsm)}.")
+
+
+def in_x(adata: AnnData) -> list[str]:
+    """The modalities that an AnnData's `X` holds: its feature types, or `"X"` for all of it."""
+    if not adata.n_vars:
+        return []
+    return [name for label, name in _FEATURE_TYPES.items() if label in _feature_types(adata)] or ["X"]
+
+
+def find_modality(data: Data, name: str, *, layer: str | None = None, use_rep: str | None = None) -> Modality:
+    """Look up one modality."""
+    what = f"Modality {name!r}"
+    if isinstance(data, MuData):
+        if name not in data.mod:
+            raise KeyError(f"{what} is not in this MuData, which has {list(data.mod)}.")
+        adata, cells, columns = data.mod[name], _positions(data, name), None
+    else:
+        adata, cells = data, np.arange(data.n_obs)
+        if name in data.obsm and use_rep is None:
+            return _from_obsm(adata, name, name, cells)
+        types = _feature_types(data)
+        columns = np.flatnonzero([name in (label, _FEATURE_TYPES.get(label)) for label in types])
+        if not len(columns):
+            if name != "X" and use_rep is None:
+                raise KeyError(
+                    f"{what} is neither a key of obsm ({list(data.obsm)}) nor one of "
+                    f"var['feature_types'] ({list(pd.unique(types))})."
+                )
+            columns = None
+    if use_rep is not None:
+        counts = None if isinstance(data, AnnData) or adata.X is None else select_matrix(adata, layer, what)
+        return replace(_from_obsm(adata, name, use_rep, cells), kind="embedding", counts=counts)
+
+    picked = slice(None) if columns is None else columns
+    kinds = {_FEATURE_TYPES.get(label) for label in _feature_types(adata)[picked]}
+    kind = (kinds.pop() if len(kinds) == 1 else None) or _kind_in(name)
+    return Modality(name, select_matrix(adata, layer, what), cells, adata.var_names[picked], columns, kind)
+
+
+def check_shared_cells(modalities: list[Modality], n_cells: int) -> None:
+    """Refuse a modality none of whose cells is in another."""
+    held_by = np.bincount(np.concatenate([each.cells for each in modalities]), minlength=n_cells)
+    for each in modalities:
+        if len(modalities) > 1 and (held_by[each.cells] == 1).all():
+            raise ValueError(
+                f"Modality {each.name!r} shares no cells with the others. Cells are matched by name: check "
+                "obs_names for a prefix or a suffix such as '-1'."
+            )
+
+
+def obs_groups(data: Data, column: str, argument: str) -> tuple[np.ndarray, pd.Index]:
+    """Each row's group, numbered from 0, and the groups' names."""
+    if column not in data.obs:
+        raise KeyError(f"{argument}={column!r} is not a column of obs, which has {list(data.obs.columns)}.")
+    codes, names = pd.factorize(data.obs[column])
+    if (codes < 0).any():
+        raise ValueError(
+            f"obs[{column!r}] ({argument}) is missing for {preview(data.obs_names[codes < 0])}. Fill it in."
+        )
+    return codes, pd.Index(np.asarray(names)).astype(str)
+
+
+def per_modality(option: Any, name: str) -> Any:
+    """An option that is either one value for all modalities or a mapping from their names."""
+    return option.get(name) if isinstance(option, Mapping) else option
+
+
+def _positions(data: MuData, name: str) -> np.ndarray:
+    for holder, adata in ((name, data.mod[name]), *data.mod.items()):
+        if not adata.obs_names.is_unique:
+            repeated = adata.obs_names[adata.obs_names.duplicated()].unique()
+            raise ValueError(
+                f"Modality {holder!r} has duplicated cell names ({preview(repeated)}), so they cannot be "
+                "matched. Make the names unique, in the same way in every modality."
+            )
+    positions = data.obs_names.get_indexer(data.mod[name].obs_names)
+    if (positions < 0).any():
+        raise ValueError(f"Modality {name!r} has cells that the MuData does not list. Call its `update()`.")
+    return positions
+
+
+def _from_obsm(adata: AnnData, name: str, key: str, cells: np.ndarray) -> Modality:
+    if key not in adata.obsm:
+        raise KeyError(f"Modality {name!r} has no obsm[{key!r}]. Its obsm has {list(adata.obsm)}.")
+    matrix: Any = adata.obsm[key]
+    names = matrix.columns.astype(str) if isinstance(matrix, pd.DataFrame) else None
+    try:
+        if names is not None:
+            matrix = matrix.to_numpy(np.float64, na_value=np.nan)
+        elif matrix.dtype.kind not in "biuf":
+            matrix = np.asarray(matrix, np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"Modality {name!r} holds values that are not numbers in obsm[{key!r}].") from None
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.ndim > 3 or 0 in matrix.shape:
+        raise ValueError(
+            f"Modality {name!r} has shape {matrix.shape}. It must be cells x d, or cells x replicates x d."
+        )
+    features = pd.RangeIndex(matrix.shape[-1]).astype(str) if names is None else names
+    return Modality(name, matrix, cells, features, from_obsm=True)
+
+
+def _feature_types(adata: AnnData) -> np.ndarray:
+    return np.asarray(adata.var.get("feature_types", []), str)
+
+
+def _kind_in(name: str) -> str | None:
+    words = re.split(r"[^a-z]+", name.lower())
+    kinds = (
+        kind for kind, pattern in _KIND_IN_NAME.items() if any(re.fullmatch(pattern, word) for word in words)
+    )
+    return next(kinds, None)

@@ -1,0 +1,1 @@
+"""Gaussian fusion on plain arrays: sensors, their calibration, and the posterior."""

@@ -1,0 +1,54 @@
+"""Tell single cells from sums of two.
+
+A doublet's modalities agree with each other, so only a comparison with made-up doublets finds it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, special
+
+_LANDMARKS = 256
+_DOUBLET_ODDS = 0.05
+_RIDGE = 0.1
+_CELLS_AT_ONCE = 2**13
+
+
+@dataclass(frozen=True)
+class DoubletClassifier:
+    """Logistic regression on Gaussian bumps of this `width` around `landmarks`."""
+
+    landmarks: np.ndarray
+    width: float
+    coefficients: np.ndarray
+    intercept: float
+
+    def log_odds(self, points: np.ndarray) -> np.ndarray:
+        """That each point is a doublet."""
+        parts = np.array_split(points, len(points) // _CELLS_AT_ONCE + 1)
+        scores = np.concatenate(
+            [_bumps(part, self.landmarks, self.width) @ self.coefficients for part in parts]
+        )
+        return scores + self.intercept + np.log(_DOUBLET_ODDS)
+
+
+def learn_doublets(cells: np.ndarray, doublets: np.ndarray, rng: np.random.Generator) -> DoubletClassifier:
+    """Fit on the coordinates of real cells, and of as many made-up doublets."""
+    points = np.vstack([cells, doublets]).astype(np.float64)
+    landmarks, width = rng.permutation(points)[:_LANDMARKS], float(np.sqrt(cells.var(axis=0).sum()))
+    is_doublet = np.arange(len(points)) >= len(cells)
+    design = np.column_stack([_bumps(points, landmarks, width), np.ones(len(points))])
+    coefficients = np.zeros(design.shape[1])
+    # Newton's method: scikit-learn has no spelling of the penalty that all its versions accept.
+    for _ in range(6):
+        probability = special.expit(design @ coefficients)
+        weighted = design * np.sqrt(probability * (1 - probability))[:, None]
+        gradient = design.T @ (is_doublet - probability) - _RIDGE * coefficients
+        curvature = weighted.T @ weighted + _RIDGE * np.eye(len(coefficients))
+        coefficients += linalg.solve(curvature, gradient, assume_a="pos")
+    return DoubletClassifier(landmarks.astype(np.float32), width, coefficients[:-1], float(coefficients[-1]))
+
+
+def _bumps(points: np.ndarray, landmarks: np.ndarray, width: float) -> np.ndarray:
+    closeness = 2 * points @ landmarks.T - (points**2).sum(axis=1)[:, None] - (landmarks**2).sum(axis=1)
+    return np.exp(closeness / width**2)

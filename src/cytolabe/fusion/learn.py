@@ -1,0 +1,192 @@
+"""Learn the sensors of real assays, which share no axes and come with no noise matrix."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from .._blocks import Block
+from .._progress import progress
+from .batches import find_offset, pick_anchors
+from .counts import is_logged_counts
+from .doublets import DoubletClassifier, learn_doublets
+from .embedding import Embedding, Readings
+from .gaussian import Prior
+from .joint import learn_state_space, neighbour_metric
+from .learn_embedding import choose_transform, learn_embedding
+from .model import Calibration, Model
+from .posterior import solve
+from .source import Source
+
+logger = logging.getLogger("cytolabe")
+
+# Cell states have heavier tails than a Gaussian, so a prior of their exact variance pulls rare ones in too
+# far. This much more variance, in units of a typical cell's noise, keeps predictive regions true.
+_PRIOR_SLACK = 2.0
+_LARGEST_PANEL = 300
+_MADE_UP_DOUBLETS = 3000
+_JOINT_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Each cell's batch, as a position in `names`."""
+
+    codes: np.ndarray
+    names: np.ndarray
+
+
+def learn_model(
+    sources: Sequence[Source],
+    *,
+    batches: Batches | None,
+    n_dims: int | None,
+    normalize: bool,
+    rng: np.random.Generator,
+) -> tuple[Model, list[Readings]]:
+    """Learn each modality on a sample of cells, read all cells, and find the state that they share."""
+    priority = rng.permutation(sources[0].n_cells)
+    samples, calibrations, readings = [], [], []
+    for source in progress(sources, "Learning sensors"):
+        cells, sample, counts = source.sample(priority)
+        embedding = _embed(source, sample, counts=counts, normalize=normalize, rng=rng)
+        depths = source.depths()
+        usual_depth = 0.0 if depths is None else float(np.median(depths[depths > 0]))
+        raw = _weigh_by_depth(source.read(embedding), depths, usual_depth)
+        calibration = _reference_batch(embedding, usual_depth, raw, batches, rng)
+        calibration, aligned = _align(calibration, raw, batches, rng)
+        samples.append((cells, sample))
+        calibrations.append(calibration)
+        readings.append(aligned)
+    _check_linked(sources, readings)
+
+    some = priority < _JOINT_CELLS
+    means, observations, variances = learn_state_space([each.pick(some) for each in readings], n_dims)
+    if not len(variances):
+        logger.warning("No modality varies more than its noise does: the fused state has no dimension.")
+    fractions = [each.embedding.signal_fraction for each in calibrations]
+    prior = Prior(np.zeros(len(variances)), np.diag(variances + _PRIOR_SLACK))
+    scaling = neighbour_metric(variances, observations, fractions)
+    model = Model(
+        [source.name for source in sources], calibrations, means, observations, prior, scaling, None
+    )
+    return replace(model, doublets=_learn_doublets(model, samples, readings, batches, rng)), readings
+
+
+def read_new_cells(
+    model: Model, sources: Sequence[Source], *, batches: Batches | None, rng: np.random.Generator
+) -> tuple[Model, list[Readings]]:
+    """Read cells with a saved model, which gains the offsets of batches that it has not met."""
+    by_name, n_cells = {source.name: source for source in sources}, sources[0].n_cells
+    calibrations, readings = [], []
+    for name, calibration, mean in zip(model.names, model.calibrations, model.means, strict=True):
+        read = Readings(np.full((n_cells, len(mean)), np.nan, np.float32), np.zeros(n_cells))
+        if source := by_name.get(name):
+            raw = _weigh_by_depth(
+                source.read(calibration.embedding), source.depths(), calibration.usual_depth
+            )
+            calibration, read = _align(calibration, raw, batches, rng)
+        calibrations.append(calibration)
+        readings.append(read)
+    return replace(model, calibrations=calibrations), readings
+
+
+def _embed(
+    source: Source, sample: Block, *, counts: bool, normalize: bool, rng: np.random.Generator
+) -> Embedding:
+    kind = source.kind
+    if kind is None:
+        guess = "rna" if sample.shape[1] > _LARGEST_PANEL else "protein"
+        kind = guess if counts and normalize else source.kind_unless_counts
+    counts = counts and normalize and kind not in ("values", "embedding")
+    logged = (
+        normalize and not counts and kind in ("rna", "atac") and is_logged_counts(sparse.csr_array(sample))
+    )
+    transform = choose_transform(sample, kind, counts=counts, logged=logged)
+    embedding = learn_embedding(sample, kind, transform, rng)
+    found = "log-normalised counts" if logged else "counts" if counts else "values"
+    logger.info(
+        "%s: %s, read as %s (transform: %s); %d dimensions of signal",
+        *(source.name, found, kind, transform.name, len(embedding.unseen)),
+    )
+    return embedding
+
+
+def _weigh_by_depth(readings: Readings, depths: np.ndarray | None, usual_depth: float) -> Readings:
+    """Take the noise of a user's embedding to fall with depth as counting noise does."""
+    if depths is None or not usual_depth:
+        return readings
+    return Readings(readings.values, readings.precision * np.maximum(depths, 1) / usual_depth)
+
+
+def _reference_batch(
+    embedding: Embedding,
+    usual_depth: float,
+    readings: Readings,
+    batches: Batches | None,
+    rng: np.random.Generator,
+) -> Calibration:
+    """Start a calibration from the batch with the most measured cells."""
+    cells, names = readings.precision > 0, np.zeros(0, str)
+    if batches is not None:
+        largest = np.bincount(batches.codes[cells], minlength=1).argmax()
+        cells, names = batches.codes == largest, batches.names[[largest]]
+    offsets = np.zeros((len(names), readings.values.shape[1]), np.float32)
+    return Calibration(embedding, usual_depth, pick_anchors(readings, cells, rng), names, offsets)
+
+
+def _align(
+    calibration: Calibration, readings: Readings, batches: Batches | None, rng: np.random.Generator
+) -> tuple[Calibration, Readings]:
+    """Shift each batch onto the reference batch."""
+    if batches is None:
+        return calibration, readings
+    offsets = dict(zip(calibration.batch_names, calibration.batch_offsets, strict=True))
+    for code, name in enumerate(progress(batches.names, "Aligning batches")):
+        if name not in offsets:
+            offsets[name] = find_offset(
+                pick_anchors(readings, batches.codes == code, rng), calibration.anchors
+            )
+    aligned = readings.values - np.array([offsets[name] for name in batches.names])[batches.codes]
+    names, table = np.array(list(offsets), str), np.array(list(offsets.values()))
+    return replace(calibration, batch_names=names, batch_offsets=table), Readings(aligned, readings.precision)
+
+
+def _check_linked(sources: Sequence[Source], readings: Sequence[Readings]) -> None:
+    measured = np.array([each.precision > 0 for each in readings])
+    for source, own in zip(sources, measured, strict=True):
+        if own.any() and measured.any(axis=1).sum() > 1 and (measured[:, own].sum(axis=0) == 1).all():
+            raise ValueError(
+                f"Modality {source.name!r} shares no measured cells with the others, so nothing links it to "
+                "them. Fusion needs some cells that were measured in both."
+            )
+
+
+def _learn_doublets(
+    model: Model,
+    samples: Sequence[tuple[np.ndarray, Block]],
+    readings: Sequence[Readings],
+    batches: Batches | None,
+    rng: np.random.Generator,
+) -> DoubletClassifier | None:
+    """Add up the counts of random pairs of cells, and learn how those sums differ from the cells."""
+    embeddings = [each.embedding for each in model.calibrations]
+    cells = np.flatnonzero(np.bincount(np.concatenate([cells for cells, _ in samples])) == len(samples))
+    all_counts = all(each.transform.name != "none" for each in embeddings)
+    if len(samples) < 2 or not all_counts or len(cells) < 100 or not model.prior.n_dims:
+        return None
+    pairs = rng.choice(cells, (2, min(2 * len(cells), _MADE_UP_DOUBLETS)))
+    summed = []
+    for calibration, (sampled, sample) in zip(model.calibrations, samples, strict=True):
+        order = np.argsort(sampled)
+        one, other = (sample[order[np.searchsorted(sampled, each, sorter=order)]] for each in pairs)
+        transform = calibration.embedding.transform
+        of_counts = replace(calibration.embedding, transform=replace(transform, logged=False))
+        doublets = of_counts.read(transform.prepare(one) + transform.prepare(other))
+        own_batches = None if batches is None else replace(batches, codes=batches.codes[pairs[0]])
+        summed.append(_align(calibration, doublets, own_batches, rng)[1])
+    singles = [each.pick(pairs[0]) for each in readings]
+    real, made_up = (model.scale(solve(model.prior, model.evidence(each)).mean) for each in (singles, summed))
+    return learn_doublets(real, made_up, rng)

@@ -1,0 +1,27 @@
+"""What the state's axes mean in a modality's own features."""
+
+import pandas as pd
+
+from .._slots.fused import read_fusion
+from .._slots.modalities import Data
+
+
+def loadings(data: Data, modality: str, *, fused_key: str = "fused") -> pd.DataFrame:
+    """Give the change in each feature for one unit along each state axis.
+
+    Parameters
+    ----------
+    data
+        Fused cells.
+    modality
+        The modality whose features to show.
+    fused_key
+        The `key_added` of the fusion.
+
+    Returns
+    -------
+    Features x state axes, on the scale of `tl.predict_modality`. For a known sensor, its observation matrix.
+    """
+    stored = read_fusion(data, fused_key)
+    slopes = stored.decoder(modality).slopes @ stored.fusion.sensor(modality).evidence.observation
+    return pd.DataFrame(slopes, index=stored.features(modality))

@@ -1,0 +1,41 @@
+"""Check a fusion's uncertainty against a second measurement of the same cells."""
+
+import numpy as np
+import pandas as pd
+
+from .._slots.fused import read_fusion
+from .._slots.modalities import Data
+from ..fusion.predict import region_levels
+
+
+def predictive_level(data: Data, repeat: Data, *, fused_key: str = "fused") -> pd.DataFrame:
+    """Find the smallest predictive region that holds each repeated reading.
+
+    If the covariances are honest, the levels are uniform: 90% of them are below 0.9.
+
+    Parameters
+    ----------
+    data
+        Fused cells.
+    repeat
+        An independent measurement of the same cells, such as the other half of their counts, fused with
+        `reference=data` (or with known sensors).
+    fused_key
+        The `key_added` of both fusions.
+
+    Returns
+    -------
+    Cells x modalities, from 0 to 1; NaN where `repeat` has no reading.
+    """
+    first, second = read_fusion(data, fused_key), read_fusion(repeat, fused_key)
+    if not data.obs_names.equals(repeat.obs_names):
+        raise ValueError(
+            "`repeat` must hold the same cells in the same order: pass `repeat[data.obs_names]`."
+        )
+    same_fit = first.record["fit_id"] == second.record["fit_id"]
+    if not same_fit and (
+        first.learned or second.learned or first.fusion.mean.shape != second.fusion.mean.shape
+    ):
+        raise ValueError("`repeat` is in another state space. Fuse it with `reference=data`.")
+    levels = {sensor.name: region_levels(first.fusion, sensor.evidence) for sensor in second.fusion.sensors}
+    return pd.DataFrame(levels, index=data.obs_names, dtype=np.float64)

@@ -1,0 +1,134 @@
+"""One cell's readings, assay by assay."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from .._cells import find_cells
+from .._genes import as_names
+from .._slots.fused import read_fusion
+from .._slots.modalities import Data
+from ..get._raw_readings import Spread, raw_readings
+from ..get._selection import Dims
+from ._ellipse import Size, draw_ellipse
+from ._fusion_style import BELOW, finish_panel, mark_truth, modality_colors, true_state
+from ._panels import GivenAxes, axes_or_figure, make_panels
+from ._text import literal
+
+
+def measurements(
+    data: Data,
+    cell: str | int = 0,
+    *,
+    modalities: str | Iterable[str] | None = None,
+    dims: Dims | None = None,
+    level: float | None = None,
+    sigmas: float | None = None,
+    truth: str | ArrayLike | None = None,
+    fused_key: str = "fused",
+    ax: GivenAxes = None,
+) -> Axes | Figure:
+    """Show a cell's readings, the noise of one reading and the uncertainty of their mean, a panel an assay.
+
+    Parameters
+    ----------
+    data
+        Fused cells.
+    cell
+        A name or a position.
+    modalities
+        Those to show; all by default.
+    dims
+        Two of each assay's own axes, counted from 0; the first two by default. An assay with only one axis is
+        drawn against its replicates, with bands of the same probability.
+    level, sigmas
+        The probability inside each ellipse (0.9 by default), or its radius in standard deviations.
+    truth
+        The cell's true state, or an `obsm` key: a star marks what a perfect assay would read.
+    fused_key
+        The `key_added` of the fusion.
+    ax
+        One Axes for each modality.
+
+    Returns
+    -------
+    The Figure, or the Axes if there is only one.
+    """
+    size, stored = Size.of(level, sigmas), read_fusion(data, fused_key)
+    row = find_cells(data.obs_names, cell)[0]
+    colors = modality_colors([sensor.name for sensor in stored.fusion.sensors])
+    names = list(colors if modalities is None else as_names(modalities))
+    spreads = [raw_readings(data, stored, name, row, dims) for name in names]
+    state = true_state(data, truth, row, stored.fusion.prior.n_dims)
+    axes = make_panels(ax, [None] * len(names), n_columns=4, size=(3.7, 3.9))
+    for panel, name, spread in zip(axes, names, spreads, strict=True):
+        target = None if state is None else spread.observation @ state
+        count, labels = len(spread.readings), [literal(label) for label in spread.labels]
+        if not count:
+            finish_panel(panel, f"{literal(name)}: no reading", ["", ""])
+            continue
+        if len(labels) == 1:
+            handles, labels = _draw_strip(panel, spread, size, colors[name], target), ["replicate", *labels]
+        else:
+            handles = _draw_plane(panel, spread, size, colors[name], target)
+        finish_panel(panel, f"{literal(name)}: {count} reading{'s' * (count > 1)}", labels, handles, **BELOW)
+
+    # Assays that read the same axes share a view, so that their noise can be compared by eye.
+    if ax is None and len({(each.observation.tobytes(), len(each.labels)) for each in spreads}) == 1:
+        corners = np.vstack(
+            [panel.dataLim.get_points() for panel in axes if np.isfinite(panel.dataLim.extents).all()]
+            or [np.zeros((0, 2))]
+        )
+        for panel in axes:
+            panel.update_datalim(corners)
+            panel.autoscale_view()
+    return axes_or_figure(axes)
+
+
+def _draw_plane(ax: Axes, spread: Spread, size: Size, color: str, target: np.ndarray | None) -> list[Artist]:
+    if len(spread.others):
+        return [
+            ax.scatter(
+                spread.others[:, 0], spread.others[:, 1], s=3, color="0.75", linewidths=0, label="other cells"
+            ),
+            draw_ellipse(
+                ax, spread.mean, spread.noise, size, color=color, fill=0.5, label=f"reading, {size.label}"
+            ),
+        ]
+    handles: list[Artist] = [
+        ax.scatter(
+            spread.readings[:, 0], spread.readings[:, 1], s=14, color=color, linewidths=0, label="readings"
+        ),
+        draw_ellipse(
+            ax,
+            spread.mean,
+            spread.noise,
+            size,
+            color=color,
+            fill=0.06,
+            linestyle="--",
+            label=f"noise, {size.label}",
+        ),
+        draw_ellipse(
+            ax, spread.mean, spread.error, size, color=color, fill=0.35, label=f"their mean, {size.label}"
+        ),
+    ]
+    return handles if target is None else [*handles, mark_truth(ax, target)]
+
+
+def _draw_strip(ax: Axes, spread: Spread, size: Size, color: str, target: np.ndarray | None) -> list[Artist]:
+    replicates = np.arange(1, len(spread.readings) + 1)
+    handles: list[Artist] = [
+        ax.scatter(replicates, spread.readings, s=14, color=color, linewidths=0, label="readings")
+    ]
+    for covariance, opacity, label in ((spread.noise, 0.1, "noise"), (spread.error, 0.35, "their mean")):
+        low, high = spread.mean[0] + np.array([-1, 1]) * size.band_sigmas * np.sqrt(covariance[0, 0])
+        handles.append(
+            ax.axhspan(low, high, color=color, alpha=opacity, linewidth=0, label=f"{label}, {size.label}")
+        )
+    ax.locator_params(axis="x", integer=True)
+    return handles if target is None else [*handles, ax.axhline(target[0], color="crimson", label="truth")]

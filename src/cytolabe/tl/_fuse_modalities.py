@@ -1,0 +1,242 @@
+"""Fuse modalities into one state per cell."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+from anndata import AnnData
+from mudata import MuData
+from numpy.typing import ArrayLike
+
+from .._genes import as_names
+from .._slots.fused import StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
+from .._slots.modalities import Data, check_shared_cells, default_names, find_modality, in_x, per_modality
+from .._slots.record import check_key
+from ._known_sensors import Start, fuse_known, read_prior
+from ._learned_sensors import in_order_of_fit, learn_and_read
+from ._options import check_choice
+
+
+def fuse_modalities(
+    data: Data,
+    modalities: str | Iterable[str] | None = None,
+    *,
+    noise: Mapping[str, ArrayLike] | None = None,
+    prior: tuple[ArrayLike, ArrayLike] | Mapping[str, ArrayLike] | Data | str | None = None,
+    observation: Mapping[str, ArrayLike] | None = None,
+    replicate_key: str | None = None,
+    prior_rep: str | None = None,
+    prior_label: str | None = None,
+    kind: str | Mapping[str, str] | None = None,
+    n_dims: int | None = None,
+    batch_key: str | None = None,
+    reference: Data | None = None,
+    reference_key: str = "fused",
+    robust: bool = True,
+    normalize: Literal["auto", False] = "auto",
+    layer: str | Mapping[str, str] | None = None,
+    use_rep: str | Mapping[str, str] | None = None,
+    key_added: str = "fused",
+    rng: int | np.random.Generator | None = 0,
+    copy: bool = False,
+) -> Data | None:
+    """Combine several assays of each cell into one state, with a covariance that says how sure it is.
+
+    With raw counts and no options, the sensors are **learned**: each modality's axes, its noise, and how that
+    noise grows at low depth. With `noise`, `prior`, `observation` or replicates, the sensors are **known**:
+    the readings are of one given state space, and the posterior is exact.
+
+    Parameters
+    ----------
+    data
+        A MuData, whose modalities are matched by cell name, or an AnnData. NaN means not measured.
+    modalities
+        Names in `mod`; for an AnnData, keys of `obsm` (cells x d, or cells x replicates x d) or values of
+        `var["feature_types"]`. By default all of `mod`; for an AnnData, the keys of `noise` and the 3-D
+        arrays in `obsm`, or else its genes, antibodies and peaks, or else `X`.
+    noise
+        Known sensors: the covariance of one reading of each modality. A variance, d variances, a d x d
+        matrix, or cells x d x d. Where left out, it is estimated from replicates or the other modalities.
+    prior
+        Known sensors: `(mean, covariance)`, shared or per cell; a reference object whose cells' states give
+        it; the key of a result stored in `data`, to add assays to it; or `"flat"`. By default it is estimated
+        from the cells, or flat if they are fewer than 20.
+    observation
+        Known sensors: the d x k matrix of each modality that does not read the state itself.
+    replicate_key
+        Known sensors: the `obs` column that says which rows are readings of the same cell. Each row gets its
+        cell's posterior.
+    prior_rep
+        The `obsm` key of the states in a reference `prior`; its `X` by default.
+    prior_label
+        An `obs` column of both objects: each cell's prior comes from the reference cells with its label.
+    kind
+        Learned sensors: `"rna"`, `"protein"`, `"atac"`, `"values"` or `"embedding"`. By default it is taken
+        from `var["feature_types"]`, the modality's name, or the values.
+    n_dims
+        Learned sensors: the most state axes to keep. By default, all that stand above the noise.
+    batch_key
+        Learned sensors: the `obs` column of batches, each of which is shifted onto the largest.
+    reference, reference_key
+        An object that was fused with learned sensors, and its key. Its fit is applied as it is.
+    robust
+        Learned sensors: whether to down-weight a reading that has probably failed.
+    normalize
+        Learned sensors: `"auto"` treats non-negative whole numbers as counts; False takes values as they are.
+    layer, use_rep
+        A layer to read in place of `X`, or an `obsm` embedding to read in place of either. One for all
+        modalities, or a mapping from their names.
+    key_added
+        Replaces `fused` in the slots below.
+    rng
+        Seed or generator.
+    copy
+        Return a copy instead of writing to `data`.
+
+    Returns
+    -------
+    None, or the copy. Writes:
+
+    `obsm["X_fused"]`
+        The posterior mean, in the coordinates of `get.covariance`.
+    `obsm["X_fused_scaled"]`
+        The state scaled for `sc.pp.neighbors(use_rep=...)`.
+    `obs["fused_weight_<modality>"]`
+        The modality's share of the posterior's precision. The rest is the prior's.
+    `obs["fused_conflict"]`
+        How much the modalities disagree; 0 for a cell with only one.
+    `obs["fused_trust_<modality>"]`
+        With learned sensors, the factor by which the reading was down-weighted.
+    `uns["fused"]`, `obsm["fused_*"]`
+        Parameters, prior, sensors and readings, for the accessors and plots.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata = cyl.datasets.three_assays()
+    >>> cyl.tl.fuse_modalities(adata, noise=adata.uns["noise"], prior=adata.uns["prior"])
+    >>> adata.obsm["X_fused"].round(3)
+    array([[9.798, 4.948]])
+    """
+    if not isinstance(data, AnnData | MuData):
+        raise TypeError(f"data must be an AnnData or a MuData, not {type(data).__name__}.")
+    if not data.n_obs:
+        raise ValueError("data has no cells.")
+    check_key(key_added)
+    check_choice("normalize", normalize, ("auto", True, False))
+    if n_dims is not None and (not isinstance(n_dims, Integral) or n_dims < 1):
+        raise ValueError(f"n_dims={n_dims!r} must be a whole number, 1 or more.")
+    if (prior_rep or prior_label) and not isinstance(prior, AnnData | MuData):
+        raise ValueError("`prior_rep` and `prior_label` describe a reference: pass that object as `prior`.")
+
+    fit = None if reference is None else read_fusion(reference, reference_key)
+    names = _choose_names(data, modalities, fit, described=(noise, observation, use_rep))
+    _check_mappings(
+        [*names, *(data.mod if isinstance(data, MuData) else data.obsm)],
+        noise=noise,
+        observation=observation,
+        kind=kind,
+        layer=layer,
+        use_rep=use_rep,
+    )
+    places = {
+        name: {"layer": per_modality(layer, name), "use_rep": per_modality(use_rep, name)} for name in names
+    }
+    found = [find_modality(data, name, **places[name]) for name in names]
+    if fit is None and replicate_key is None:
+        check_shared_cells(found, data.n_obs)
+    generator = np.random.default_rng(rng)
+
+    describe_known = (noise, prior, observation, replicate_key)
+    if any(each is not None for each in describe_known) or any(len(each.matrix.shape) == 3 for each in found):
+        _refuse_with_known_sensors(kind=kind, n_dims=n_dims, batch_key=batch_key, reference=reference)
+        start: Start
+        if isinstance(prior, str) and prior != "flat":
+            start = fit = read_fusion(data, prior)
+        else:
+            start = read_prior(data, prior, rep=prior_rep, label=prior_label)
+        model = None
+        fusion = fuse_known(
+            data,
+            found,
+            start,
+            noise=noise,
+            observation=observation,
+            replicate_key=replicate_key,
+            rng=generator,
+        )
+    else:
+        found = found if fit is None else [in_order_of_fit(each, fit) for each in found]
+        model, readings = learn_and_read(
+            data,
+            found,
+            fit,
+            kind=kind,
+            n_dims=n_dims,
+            batch_key=batch_key,
+            normalize=bool(normalize),
+            rng=generator,
+        )
+        fusion = model.fuse(readings, robust=robust)
+
+    origins = {} if fit is None else {sensor.name: fit.origin(sensor.name) for sensor in fit.fusion.sensors}
+    for each in found:
+        origins[each.name] = {
+            "sensor": "known" if model is None else "learned",
+            "features": each.features,
+            "replicate_key": replicate_key,
+            **places[each.name],
+        }
+    params = {
+        "sensors": "known" if model is None else "learned" if fit is None else "reference",
+        "replicate_key": replicate_key,
+        "prior_rep": prior_rep,
+        "prior_label": prior_label,
+        "n_dims": n_dims,
+        "batch_key": batch_key,
+        "robust": bool(robust) and model is not None,
+        "normalize": normalize,
+        "rng": rng if isinstance(rng, Integral) else None,
+    }
+    data = data.copy() if copy else data
+    write_fusion(data, key_added, fusion, model=model, origins=origins, params=params)
+    return data if copy else None
+
+
+def _choose_names(
+    data: Data, modalities: str | Iterable[str] | None, fit: StoredFusion | None, *, described: Iterable[Any]
+) -> list[str]:
+    if fit is not None and not fit.learned:
+        raise ValueError("`reference` was fused with known sensors. Pass its `noise` and `prior` instead.")
+    if modalities is not None:
+        names = list(as_names(modalities))
+    elif fit is not None:
+        present = {*data.mod} if isinstance(data, MuData) else {*data.obsm, *in_x(data)}
+        names = [name for name in fit.model.names if name in present] or fit.model.names
+    else:
+        named = [name for option in described if isinstance(option, Mapping) for name in option]
+        results = own_obsm_keys(data)
+        named += [key for key, array in data.obsm.items() if len(array.shape) == 3 and key not in results]
+        names = default_names(data, named)
+    if not names:
+        raise ValueError("There is no modality to fuse.")
+    check_names(names)
+    return names
+
+
+def _check_mappings(names: list[str], **options: Any) -> None:
+    """A misspelt name would otherwise be ignored. Sensors may be described without being fused."""
+    for argument, option in options.items():
+        if isinstance(option, Mapping) and (unknown := [name for name in option if name not in names]):
+            raise KeyError(
+                f"`{argument}` names modality {unknown[0]!r}; there are {list(dict.fromkeys(names))}."
+            )
+
+
+def _refuse_with_known_sensors(**options: Any) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise ValueError(
+            f"`{given[0]}` is for learned sensors, but `noise`, `prior`, `observation` or replicates make "
+            "these known sensors. Leave out one or the other."
+        )

@@ -1,0 +1,75 @@
+"""The route of `fuse_modalities` for learned sensors: learn them, or apply a saved fit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._genes import preview
+from .._slots.fused import StoredFusion
+from .._slots.modalities import Data, Modality, obs_groups, per_modality
+from ..fusion.embedding import Readings
+from ..fusion.learn import Batches, learn_model, read_new_cells
+from ..fusion.model import Model
+from ..fusion.source import Source
+from ._options import check_choice
+
+KINDS = ("rna", "protein", "atac", "values", "embedding")
+
+
+def learn_and_read(
+    data: Data,
+    modalities: Sequence[Modality],
+    fit: StoredFusion | None,
+    *,
+    kind: Any,
+    n_dims: int | None,
+    batch_key: str | None,
+    normalize: bool,
+    rng: np.random.Generator,
+) -> tuple[Model, list[Readings]]:
+    """The sensors, and every cell's readings."""
+    sources = [_as_source(each, data.n_obs, per_modality(kind, each.name)) for each in modalities]
+    batches = None
+    if batch_key is not None:
+        codes, names = obs_groups(data, batch_key, "batch_key")
+        batches = Batches(codes, names.to_numpy(str))
+    if fit is None:
+        return learn_model(sources, batches=batches, n_dims=n_dims, normalize=normalize, rng=rng)
+    if kind is not None or n_dims is not None:
+        raise ValueError("`kind` and `n_dims` are fixed by the `reference`. Leave them out.")
+    return read_new_cells(fit.model, sources, batches=batches, rng=rng)
+
+
+def _as_source(modality: Modality, n_cells: int, kind: str | None) -> Source:
+    if kind is not None:
+        check_choice(f"kind[{modality.name!r}]", kind, KINDS)
+    return Source(
+        modality.name,
+        modality.matrix,
+        modality.cells,
+        n_cells,
+        kind=kind or modality.kind,
+        kind_unless_counts="embedding" if modality.from_obsm else "values",
+        columns=modality.columns,
+        counts=modality.counts,
+    )
+
+
+def in_order_of_fit(modality: Modality, fit: StoredFusion) -> Modality:
+    """The modality with the features of a saved fit, matched by name."""
+    wanted, features = fit.features(modality.name), modality.features
+    if features.equals(wanted):
+        return modality
+    if len(missing := wanted.difference(features)):
+        raise ValueError(
+            f"Modality {modality.name!r} lacks {len(missing):,} of the reference's features "
+            f"({preview(missing)}). Fit the reference on the features that both have."
+        )
+    if not (features.is_unique and wanted.is_unique):
+        raise ValueError(
+            f"Modality {modality.name!r} has duplicated feature names. Call `var_names_make_unique()`."
+        )
+    columns = np.arange(len(features)) if modality.columns is None else modality.columns
+    return replace(modality, columns=columns[features.get_indexer(wanted)], features=wanted)
