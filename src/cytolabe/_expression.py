@@ -1,19 +1,23 @@
 """An object's expression, normalised on the fly as it is read."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from fast_array_utils.conv import to_dense
 from scipy import sparse
 
 from ._blocks import Block, row_blocks
 from ._counts import is_counts, log_normalize, row_totals, stored_values
-from ._genes import is_gene
+from ._genes import is_gene, preview
+from ._settings import settings
+from .transport.plan import LONGEST_TILE
+from .transport.threads import split
 
 Normalize = bool | Literal["auto"]
 
@@ -41,6 +45,7 @@ class Expression:
     """
 
     matrix: Any
+    names: pd.Index
     informative: np.ndarray
     empty: np.ndarray
     is_whole: bool
@@ -48,17 +53,30 @@ class Expression:
     target: float
 
     @classmethod
-    def of(cls, adata: AnnData, layer: str | None, normalize: Normalize, what: str) -> "Expression":
-        """Look through `adata` once, and decide whether it holds raw counts."""
+    def of(
+        cls,
+        adata: AnnData,
+        layer: str | None,
+        normalize: Normalize,
+        what: str,
+        *,
+        constant_genes: Iterable[str] | None = None,
+    ) -> "Expression":
+        """Look through `adata` once, and decide whether it holds raw counts.
+
+        Genes that an earlier fit found constant can be named, so that a few new cells need not decide it.
+        """
         if normalize not in ("auto", True, False):
             raise ValueError(f"normalize={normalize!r} is not one of 'auto', True and False.")
         matrix, genes = select_matrix(adata, layer, what), is_gene(adata)
+        if constant_genes is not None:
+            genes &= ~adata.var_names.isin(list(constant_genes))
         survey = _Survey(genes)
         for _, block in row_blocks(matrix, f"Checking {what}"):
             survey.add(block)
         has_depth = genes.sum() >= _FEWEST_GENES
         empty = np.concatenate(survey.empty) & has_depth
-        constant = survey.constant_columns()
+        constant = survey.constant_columns() if constant_genes is None else np.empty(0, int)
         totals = np.where(empty, 0, np.concatenate(survey.totals) - survey.first_row[constant].sum())
         if normalize is True and survey.lowest < 0:
             raise ValueError(
@@ -74,7 +92,7 @@ class Expression:
             logger.info("%s is used as it is, without normalising.", what)
         informative = genes.copy()
         informative[constant] = False
-        return cls(matrix, informative, empty, survey.is_counts, totals, target)
+        return cls(matrix, adata.var_names, informative, empty, survey.is_counts, totals, target)
 
     def blocks(
         self, columns: np.ndarray | None = None, rows: np.ndarray | None = None
@@ -97,6 +115,19 @@ class Expression:
         for place, block in self.blocks(columns, rows):
             result[place] = to_dense(block, order="C")
         return result
+
+    def tiles(self, columns: np.ndarray | None, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Like `blocks`, a few rows at a time and dense: BLAS beats a sparse product down to 3% non-zeros."""
+        for place, block in self.blocks(columns, rows):
+            longest = int(np.clip(settings.memory // (64 * block.shape[1]), 1, LONGEST_TILE))
+            for some in split(block.shape[0], longest):
+                tile = to_dense(block[some], order="C").astype(np.float32, copy=False)
+                if (broken := ~np.isfinite(tile.sum(axis=0))).any():
+                    names = (self.names if columns is None else self.names[columns])[broken]
+                    raise ValueError(
+                        f"There are NaN or infinite values in {preview(names)}. Fill them in, or leave these genes out."
+                    )
+                yield slice(place.start + some.start, place.start + some.stop), tile
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:

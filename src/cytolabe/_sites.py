@@ -1,27 +1,37 @@
 """The geometry of an atlas."""
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from ._genes import preview
+from ._slots.modalities import obs_groups
 
 
 def coordinates_of(atlas: AnnData, spatial_key: str) -> np.ndarray:
     """The sites' coordinates, checked, as float64 with one to three columns."""
+    where = f"obsm[{spatial_key!r}]"
     if spatial_key not in atlas.obsm:
         raise KeyError(
-            f"The atlas has no coordinates in obsm[{spatial_key!r}]. Put them there, or pass `spatial_key`; "
+            f"The atlas has no coordinates in {where}. Put them there, or pass `spatial_key`; "
             f"its obsm holds {list(atlas.obsm)}."
         )
-    coordinates = np.asarray(atlas.obsm[spatial_key], np.float64).reshape(atlas.n_obs, -1)
+    coordinates = np.array(atlas.obsm[spatial_key], np.float64).reshape(atlas.n_obs, -1)
     if not 1 <= coordinates.shape[1] <= 3:
         raise ValueError(
-            f"The atlas's obsm[{spatial_key!r}] has {coordinates.shape[1]} columns. Keep only x, y and, in 3-D, z."
+            f"The atlas's {where} has {coordinates.shape[1]} columns. Keep only x, y and, in 3-D, z."
         )
     missing = ~np.isfinite(coordinates).all(axis=1)
     if missing.any():
         raise ValueError(
-            f"The atlas's obsm[{spatial_key!r}] has NaN or infinite coordinates at the sites "
+            f"The atlas's {where} has NaN or infinite coordinates at the sites "
             f"{preview(atlas.obs_names[missing])}. Remove those sites."
         )
     return coordinates
+
+
+def slides_of(atlas: AnnData, library_key: str | None) -> tuple[np.ndarray, pd.Index]:
+    """Each site's slide, numbered from 0, and the slides' names."""
+    if library_key is None:
+        return np.zeros(atlas.n_obs, int), pd.Index([""])
+    return obs_groups(atlas, library_key, "library_key")

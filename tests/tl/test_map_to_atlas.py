@@ -103,10 +103,9 @@ def test_search_relaxes_when_part_of_the_tissue_is_missing(embryo):
     adata, atlas = embryo
     front = adata[adata.obsm["true_position"][:, 0] < 40].copy()
     cyl.tl.map_to_atlas(front, atlas)
-    supported = cyl.tl.project_genes(front, atlas).obs["atlas_supported"]
+    errors = np.linalg.norm(front.obsm["X_atlas"] - front.obsm["true_position"], axis=1)
     assert front.uns["atlas"]["relax"] == 1
-    assert supported[atlas.obsm["spatial"][:, 0] < 20].mean() > 0.95
-    assert supported[atlas.obsm["spatial"][:, 0] > 120].mean() < 0.5
+    assert np.percentile(errors, 90) < 40
 
 
 @pytest.mark.parametrize("temperature", [0.1, "auto"])

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import zscore
 
-from cytolabe.transport.costs import Standardizer, match_quantiles
+from cytolabe.transport.costs import QuantileMap, Standardizer
 
 
 @given(st.integers(0, 999), st.integers(2, 30), st.integers(2, 30))
@@ -14,7 +14,7 @@ def test_quantiles_are_one_dimensional_transport(seed, n_cells, n_sites):
     sources, targets = np.sort(values).repeat(n_sites), np.sort(reference).repeat(n_cells)
     expected = [targets[sources == value].mean() for value in values]
     np.testing.assert_allclose(
-        match_quantiles(values[:, None], reference[:, None])[:, 0], expected, atol=1e-5
+        QuantileMap.fit(values[:, None], reference[:, None])(values[:, None])[:, 0], expected, atol=1e-5
     )
 
 

@@ -26,11 +26,12 @@ def test_pass_equals_float64(shape, is_rough, tolerance):
     kernel = CudaKernel()
     kernel.is_rough = is_rough
     kernel.load(cells, sites)
-    shares, log_normaliser = kernel.sweep(potential)
+    mass = rng.dirichlet(np.ones(shape[0])) * shape[0]
+    shares, log_normalisers = kernel.sweep(potential, mass)
     logits = cells.astype(float) @ sites.T + potential
-    np.testing.assert_allclose(shares, softmax(logits, axis=1).mean(axis=0), rtol=tolerance)
-    assert log_normaliser == pytest.approx(logsumexp(logits, axis=1).mean(), abs=tolerance)
-    np.testing.assert_array_equal(kernel.sweep(potential)[0], shares)
+    np.testing.assert_allclose(shares, mass @ softmax(logits, axis=1) / shape[0], rtol=tolerance)
+    np.testing.assert_allclose(log_normalisers, logsumexp(logits, axis=1), atol=2 * tolerance)
+    np.testing.assert_array_equal(kernel.sweep(potential, mass)[0], shares)
 
 
 @pytest.mark.parametrize("relax", [0, 0.5, 1])

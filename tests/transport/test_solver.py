@@ -92,6 +92,21 @@ def test_relaxed_equals_pot(seed, relax):
     np.testing.assert_allclose(plan_of(cells, sites, 0.3, relax=relax, tolerance=1e-5), expected, atol=1e-4)
 
 
+@given(st.integers(0, 999), st.sampled_from([0, 0.5]), st.sampled_from([0.2, 0.8]))
+def test_relaxed_cells_equal_pot(seed, relax, relax_cells):
+    import ot
+
+    cells, sites = clouds(seed, 30, 20, 4)
+    shares = np.full(30, 1 / 30), np.full(20, 1 / 20)
+    penalties = [0.3 * (1 - each) / each if each else np.inf for each in (relax_cells, relax)]
+    cost = cdist(cells, sites, "sqeuclidean")
+    expected = ot.sinkhorn_unbalanced(*shares, cost, 0.3, penalties, stopThr=1e-12, numItermax=10_000)
+    plan = solve(cells, sites, 0.3, relax=relax, relax_cells=relax_cells, tolerance=1e-5).plan
+    np.testing.assert_allclose(
+        plan.dense() * plan.cell_mass[:, None], 30 * expected / expected.sum(), atol=2e-4
+    )
+
+
 def test_fully_relaxed_is_a_softmax_with_the_density_as_prior():
     cells, sites = clouds(0, 30, 20, 4)
     density = np.arange(1.0, 21)
@@ -124,7 +139,7 @@ def test_blocked_equals_dense(monkeypatch, memory):
 
 def test_column_sums_do_not_drift_over_many_rows():
     block = np.tile(np.float32([0.1, 0.7, 0.2]), (300_001, 1))
-    sums, _ = normalised_column_sums(block, np.ones(3, np.float32))
+    sums, _ = normalised_column_sums(block, np.ones(3, np.float32), np.ones(len(block)))
     np.testing.assert_allclose(sums / len(block), [0.1, 0.7, 0.2], rtol=3e-6)
 
 

@@ -1,7 +1,7 @@
 """The slots of a mapping onto an atlas."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ import pandas as pd
 from anndata import AnnData
 
 from .._sites import coordinates_of
-from ..transport.placement import Placement
+from ..transport.costs import QuantileMap, Scaler, Standardizer
+from ..transport.finish import Placed, Sites
+from ..transport.overlap import Landmarks
 from ..transport.plan import Plan
 from ..transport.selection import Selection
 from ..transport.solver import Solution
+from .modalities import Data
 from .record import FORMAT_VERSION, digest, read_record, write_record
 
 _SUPPORTED_SHARE = 0.05
@@ -28,41 +31,76 @@ class StoredMap:
     totals: np.ndarray | None
     positions: np.ndarray
 
-    def coordinates(self, atlas: AnnData) -> np.ndarray:
+    @property
+    def sites(self) -> Sites:
+        """The atlas's layout and density."""
+        return Sites(*(self.record[f"site_{name}"] for name in ("coordinates", "slides", "density")))
+
+    @property
+    def landmarks(self) -> Landmarks:
+        """A sample of all the cells that were mapped, however the object was subset since."""
+        return Landmarks(**self.record["landmarks"])
+
+    @property
+    def plain_plan(self) -> Plan:
+        """The plan without the factor that only empty cells have, so that its factors are points again."""
+        width = self.landmarks.points.shape[1]
+        cells, sites = (
+            np.ascontiguousarray(x[:, :width]) for x in (self.plan.cell_factors, self.plan.site_factors)
+        )
+        return replace(self.plan, cell_factors=cells, site_factors=sites)
+
+    def scalers(self, version: str) -> list[Scaler]:
+        """Each batch's scaler of the markers, as `"measured"` or `"denoised"`."""
+        kind = QuantileMap if self.record["params"]["cost"] == "quantile" else Standardizer
+        batches = self.record["scalers"][version]
+        return [kind(**batches[str(batch)]) for batch in range(len(batches))]
+
+    def coordinates(self, atlas: Data) -> np.ndarray:
         """The coordinates of `atlas`, once it is known to be the one that was mapped onto."""
         coordinates = coordinates_of(atlas, self.record["params"]["spatial_key"])
         if _fingerprint(coordinates) != self.record["atlas_fingerprint"]:
             raise ValueError(
-                f"This is not the atlas that the cells were mapped onto: its {atlas.n_obs:,} sites differ from "
-                f"that one's {self.plan.shape[1]:,} in number, order or position. Pass that atlas, or map again."
+                f"This is not the atlas that the cells were mapped onto: its {atlas.n_obs:,} sites differ "
+                f"from that one's {self.plan.shape[1]:,} in number, order or position. Pass that atlas, or "
+                "map again."
             )
         return coordinates
 
 
-def read_map(adata: AnnData, key: str) -> StoredMap:
+def read_map(adata: Data, key: str) -> StoredMap:
     """The mapping stored under `key`."""
     record = read_record(adata, key, made_by="map_to_atlas")
     try:
+        mass = adata.obs[f"{key}_mass"].to_numpy() if record.get("relax_cells") else None
         plan = Plan(
-            np.asarray(adata.obsm[f"{key}_factors"]), record["site_factors"], record["site_potential"]
+            np.asarray(adata.obsm[f"{key}_factors"]), record["site_factors"], record["site_potential"], mass
         )
         empty, positions = adata.obs[f"{key}_empty"].to_numpy(bool), np.asarray(adata.obsm[f"X_{key}"])
     except KeyError as missing:
-        raise KeyError(
-            f"The slot {missing} was removed from this object. Run `cytolabe.tl.map_to_atlas` again."
-        ) from None
+        raise KeyError(f"The slot {missing} is missing. Run `cytolabe.tl.map_to_atlas` again.") from None
     totals = adata.obs.get(f"{key}_total_counts")
     return StoredMap(plan, record, empty, None if totals is None else totals.to_numpy(), positions)
 
 
-def solution_record(solution: Solution, coordinates: np.ndarray, n_cells: int) -> dict[str, Any]:
+def solution_record(solution: Solution, sites: Sites, slide_names: pd.Index) -> dict[str, Any]:
     """What the record says of the solve and of the atlas."""
     return {
         "converged": solution.converged,
         "marginal_error": solution.marginal_error,
         "n_passes": solution.passes,
-        "site_mass": solution.site_shares * n_cells,
-        "atlas_fingerprint": _fingerprint(coordinates),
+        "site_mass": solution.site_shares * solution.plan.shape[0],
+        **{f"site_{name}": values for name, values in asdict(sites).items()},
+        "slide_names": slide_names.to_numpy(object),
+        "atlas_fingerprint": _fingerprint(sites.coordinates),
+    }
+
+
+def scalers_record(scalers: Mapping[str, list[Scaler]]) -> dict[str, Any]:
+    """What `StoredMap.scalers` reads."""
+    return {
+        name: {str(batch): asdict(each) for batch, each in enumerate(batches)}
+        for name, batches in scalers.items()
     }
 
 
@@ -83,44 +121,59 @@ def evidence_record(markers: pd.DataFrame, selection: Selection | None) -> dict[
         for percent in (25, 75):
             curve[f"{score}_q{percent}"] = [np.percentile(getattr(trial, score), percent) for trial in trials]
     verdict = {"better_than_shuffled": selection.beats_shuffled} if selection else {}
-    return {**record, **verdict, "markers": markers, "temperature_curve": pd.DataFrame(curve, dtype=float)}
+    quantiles = selection.residual_quantiles if selection else np.empty(0)
+    return {
+        **record,
+        **verdict,
+        "residual_quantiles": quantiles,
+        "markers": markers,
+        "temperature_curve": pd.DataFrame(curve, dtype=float),
+    }
 
 
 def write_map(
-    adata: AnnData,
+    adata: Data,
     key: str,
     record: Mapping[str, Any],
+    placed: Placed,
     *,
-    plan: Plan,
-    matrix: np.ndarray | None,
-    placement: Placement,
     site_names: pd.Index,
-    coordinates: np.ndarray,
     empty: np.ndarray,
     totals: np.ndarray | None,
 ) -> None:
-    """Store a mapping in place of any earlier one under `key`."""
+    """Store a mapping in place of any earlier one under `key`; `record` includes a `solution_record`."""
+    plan, placement = placed.plan, placed.placement
 
-    def placed(values: np.ndarray) -> np.ndarray:
+    def numbers(values: np.ndarray) -> np.ndarray:
         return np.where(empty, np.nan, values.T).T
 
-    site_codes, names = pd.factorize(site_names)
-    sites = pd.Categorical.from_codes(np.where(empty, -1, site_codes[placement.site]), names)
+    def categories(codes: np.ndarray, names: pd.Index) -> pd.Categorical:
+        return pd.Categorical.from_codes(np.where(empty, -1, codes[placement.site]), names)
+
+    has_slides = "library_key" in record["params"]
     obs = {
-        "site": sites.remove_unused_categories(),
-        "spread": placed(placement.spread),
+        "site": categories(*pd.factorize(site_names)).remove_unused_categories(),
+        "library": categories(record["site_slides"], pd.Index(record["slide_names"])) if has_slides else None,
+        "spread": numbers(placement.spread),
         "entropy": placement.entropy,
-        "match": placed(placement.match),
+        "match": numbers(placement.match),
+        "mass": plan.cell_mass,
         "empty": empty,
         "total_counts": totals,
     }
     obsm = {
         f"{key}_factors": plan.cell_factors,
-        f"{key}_plan": matrix,
-        f"X_{key}": placed(coordinates[placement.site]),
+        f"{key}_plan": placed.matrix,
+        f"X_{key}": numbers(record["site_coordinates"][placement.site]),
     }
-    record = {**record, "site_factors": plan.site_factors, "site_potential": plan.potential}
-    write_record(adata, key, record, fit_id=digest(plan.site_factors, plan.potential, placement.entropy))
+    # Cells placed later with this fit get the same id, so that they can be concatenated with its own.
+    fit_id = record.get("fit_id") or digest(plan.site_factors, plan.potential, placement.entropy)
+    arrays = {
+        "site_factors": plan.site_factors,
+        "site_potential": plan.potential,
+        "landmarks": asdict(placed.landmarks),
+    }
+    write_record(adata, key, {**record, **arrays}, fit_id=fit_id)
     for slots, values in ((adata.obs, {f"{key}_{name}": x for name, x in obs.items()}), (adata.obsm, obsm)):
         for name, value in values.items():
             if value is not None:
@@ -129,17 +182,44 @@ def write_map(
                 del slots[name]
 
 
+def write_transfer(
+    target: Data,
+    key: str,
+    name: str,
+    values: np.ndarray | pd.Categorical,
+    probabilities: np.ndarray | None = None,
+) -> None:
+    """Store what was carried across the plan: labels with their probabilities, numbers, or an array."""
+    (target.obsm if values.ndim > 1 else target.obs)[f"{key}_label_{name}"] = values
+    if probabilities is not None:
+        target.obs[f"{key}_confidence_{name}"] = probabilities.max(axis=1)
+        target.obsm[f"{key}_probabilities_{name}"] = probabilities
+
+
 def write_projection(
-    projected: AnnData, key: str, stored: StoredMap, *, mass: np.ndarray, smooth: float, target: float
+    projected: AnnData,
+    key: str,
+    stored: StoredMap,
+    *,
+    mass: np.ndarray,
+    reliability: np.ndarray,
+    smooth: float,
+    target: float,
 ) -> None:
     """Mark an object of projected genes with where they came from and how far they can be trusted."""
     projected.obs[f"{key}_mass"] = mass
     projected.obs[f"{key}_supported"] = mass >= _SUPPORTED_SHARE * mass.mean()
     projected.var[f"{key}_marker"] = projected.var_names.isin(stored.record["markers"]["cell_name"])
+    projected.var[f"{key}_reliability"] = reliability
     projected.uns["projection"] = {
         "format_version": FORMAT_VERSION,
         "atlas_key": key,
         "fit_id": stored.record["fit_id"],
+        **{
+            name: stored.record["params"][name]
+            for name in ("spatial_key", "library_key")
+            if name in stored.record["params"]
+        },
         "smooth": smooth,
         "target_sum": target,
     }
@@ -147,17 +227,27 @@ def write_projection(
 
 def supported_sites(sites: AnnData) -> np.ndarray:
     """Which sites of a projection receive enough cells; all the sites of anything else."""
-    return _projection_flags(sites, sites.obs, "supported", default=True)
+    return _projection_column(sites, sites.obs, "supported", default=True)
 
 
 def marker_genes(sites: AnnData) -> np.ndarray:
     """Which genes of a projection helped to build the plan."""
-    return _projection_flags(sites, sites.var, "marker", default=False)
+    return _projection_column(sites, sites.var, "marker", default=False)
 
 
-def _projection_flags(sites: AnnData, table: pd.DataFrame, name: str, *, default: bool) -> np.ndarray:
+def reliabilities(sites: AnnData) -> np.ndarray:
+    """How far each gene of a projection rises above sampling noise; 1 for the genes of anything else."""
+    return _projection_column(sites, sites.var, "reliability", default=1.0)
+
+
+def projection_param(sites: AnnData, name: str) -> str | None:
+    """The `spatial_key` or `library_key` that a projection's mapping had."""
+    return sites.uns.get("projection", {}).get(name)
+
+
+def _projection_column(sites: AnnData, table: pd.DataFrame, name: str, *, default: float) -> np.ndarray:
     column = f"{sites.uns.get('projection', {}).get('atlas_key')}_{name}"
-    return table[column].to_numpy(bool) if column in table else np.full(len(table), default)
+    return table[column].to_numpy(type(default)) if column in table else np.full(len(table), default)
 
 
 def _fingerprint(coordinates: np.ndarray) -> str:

@@ -1,44 +1,49 @@
 """Map cells onto a spatial atlas."""
 
-import logging
-import warnings
-from collections.abc import Iterable
-from typing import Literal, get_args
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
 
 import numpy as np
 from anndata import AnnData
+from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .._expression import Expression, Normalize
-from .._sites import coordinates_of
-from .._slots.atlas import evidence_record, solution_record, write_map
+from .._expression import Normalize
+from .._sites import coordinates_of, slides_of
+from .._slots.atlas import evidence_record, scalers_record, solution_record, write_map
+from .._slots.modalities import Data
 from .._slots.record import check_key
 from ..transport.costs import Cost
+from ..transport.finish import Sites
 from ..transport.mapping import Options, fit_map
 from ..transport.solver import MAX_PASSES, TOLERANCE
 from ..transport.threads import all_cores
-from ._markers import Weights, denoised, read_markers
-from ._options import check_choice, positive, share_or_auto, site_density
-
-logger = logging.getLogger("cytolabe")
-
-_LARGEST_STORED_PLAN = 256 * 2**20
+from ._assays import MarkerNames, read_inputs
+from ._markers import Weights
+from ._options import check_choice, copy_of, positive, share_or_auto, site_density, wants_matrix
+from ._query import make_query
+from ._report import report_search, report_solve
 
 
 def map_to_atlas(
-    adata: AnnData,
-    atlas: AnnData,
+    adata: Data,
+    atlas: Data,
     *,
-    markers: str | Iterable[str] | None = None,
+    markers: MarkerNames | None = None,
     cost: Cost = "correlation",
     temperature: float | Literal["auto"] = "auto",
     density: str | ArrayLike | None = None,
     relax: float | Literal["auto"] = "auto",
+    relax_cells: float = 0.0,
     smooth: float | Literal["auto"] = "auto",
     denoise: bool | Literal["auto"] = "auto",
     weights: Weights | Literal["auto"] | None = "auto",
-    layer: str | None = None,
-    atlas_layer: str | None = None,
+    library_key: str | None = None,
+    batch_key: str | None = None,
+    groupby: str | None = None,
+    fused_key: str | None = None,
+    layer: str | Mapping[str, str] | None = None,
+    atlas_layer: str | Mapping[str, str] | None = None,
     gene_symbols: str | None = None,
     atlas_gene_symbols: str | None = None,
     spatial_key: str = "spatial",
@@ -50,7 +55,7 @@ def map_to_atlas(
     key_added: str = "atlas",
     rng: int | np.random.Generator | None = 0,
     copy: bool = False,
-) -> AnnData | None:
+) -> Data | None:
     """Put dissociated cells back into a tissue, by entropic optimal transport onto an atlas's sites.
 
     With no options, every `"auto"` setting is chosen by how well it predicts markers that the plan never
@@ -59,11 +64,13 @@ def map_to_atlas(
     Parameters
     ----------
     adata
-        The cells: raw counts, or normalised or scaled values.
+        The cells: raw counts, or normalised or scaled values. Of a MuData, every modality that shares
+        features with the atlas gives markers.
     atlas
-        The sites, with marker genes and coordinates.
+        The sites, with marker genes and coordinates. A MuData is matched modality by modality.
     markers
         Atlas genes to map on. By default all shared genes, or the 1,000 most variable if there are more.
+        For a MuData, also a dictionary from modality to markers.
     cost
         `"correlation"`: the squared distance between rows of standardised markers, scaled to unit length
         (or, with fewer than four markers, their mean squared difference). `"quantile"`: the mean squared
@@ -72,10 +79,13 @@ def map_to_atlas(
     temperature
         The weight of the entropy, in units of the cost. Colder plans are sharper and noisier.
     density
-        How many cells each site should receive, in any units, or a column of `atlas.obs`. Equal by default.
+        How many cells each site should receive, in any units; or a column of `atlas.obs`; or `"counts"`, in
+        proportion to each spot's total counts. Equal by default.
     relax
         From 0, where the sites receive exactly their `density`, to 1, where it is only a prior. `"auto"`
         tries both, unless `density` is given.
+    relax_cells
+        Above 0 (and below 1), cells that fit nowhere count for less at the sites.
     smooth
         The share of a projected gene's value that `project_genes` takes from neighbouring sites.
     denoise
@@ -83,8 +93,18 @@ def map_to_atlas(
     weights
         Each marker's weight in the cost: a dictionary (1 for those not named), or numbers in the order of
         `markers`. `None` is equal weights; `"auto"` favours markers that form patterns in the atlas.
+    library_key
+        The column of `atlas.obs` that tells slides apart. Their coordinates may overlap, and never mix.
+    batch_key
+        The column of `adata.obs` whose batches are each standardised by themselves. Each should be a sample
+        of the same tissue.
+    groupby
+        A column of `adata.obs`: map each cell as the mean of its cluster.
+    fused_key
+        The key of a result of `fuse_modalities`: map the markers as the fused states predict them, with
+        broader rows for cells whose state is less certain.
     layer, atlas_layer
-        Layers to read instead of `X`.
+        Layers to read instead of `X`; for a MuData, also by modality.
     gene_symbols, atlas_gene_symbols
         Columns of `var` to match genes by. By default, whichever names or column match best.
     spatial_key
@@ -118,9 +138,12 @@ def map_to_atlas(
     `obsm["X_atlas"]`, `obs["atlas_site"]`
         Each cell's position and the name of the site there.
     `obs["atlas_spread"]`, `obs["atlas_entropy"]`, `obs["atlas_match"]`
-        The row's spread in the atlas's units, its entropy in bits, and how well the cell fits its best site.
+        The row's spread in the atlas's units, its entropy in bits, and from 0 to 1 how well the atlas
+        has a place for the cell.
     `obs["atlas_empty"]`
         Cells without any expression. They are not placed, and move no other cell.
+    `obs["atlas_library"]`, `obs["atlas_mass"]`
+        With `library_key`, the cell's slide; with `relax_cells`, how much it counts.
 
     Examples
     --------
@@ -130,14 +153,19 @@ def map_to_atlas(
     >>> adata.uns["atlas"]["better_than_shuffled"]
     True
     """
-    params = {
+    given = {
         "cost": cost,
         "temperature": temperature,
         "relax": relax,
+        "relax_cells": relax_cells,
         "smooth": smooth,
         "denoise": denoise,
         "weights": "auto" if isinstance(weights, str) else "equal" if weights is None else "given",
         "density": "equal" if density is None else "given",
+        "library_key": library_key,
+        "batch_key": batch_key,
+        "groupby": groupby,
+        "fused_key": fused_key,
         "layer": layer,
         "atlas_layer": atlas_layer,
         "gene_symbols": gene_symbols,
@@ -148,111 +176,69 @@ def map_to_atlas(
         "max_iter": max_iter,
         "device": device,
     }
+    params: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if not all(isinstance(side, AnnData | MuData) for side in (adata, atlas)):
+        raise TypeError("The cells and the atlas must each be an AnnData or a MuData.")
     check_key(key_added)
     check_choice("cost", cost, get_args(Cost))
     check_choice("device", device, ("cpu", "cuda"))
     check_choice("denoise", denoise, ("auto", True, False))
-    check_choice("store_plan", store_plan, ("auto", True, False))
     if isinstance(weights, str):
         check_choice("weights", weights, ("auto",))
     options = Options(
         cost=cost,
         temperature=None if temperature == "auto" else positive("temperature", temperature),
         relax=0.0 if relax == "auto" and density is not None else share_or_auto("relax", relax),
+        relax_cells=share_or_auto("relax_cells", relax_cells, highest=0.99) or 0.0,
         smooth=share_or_auto("smooth", smooth, highest=0.99),
-        denoise=None if denoise == "auto" else bool(denoise),
+        denoise=True if fused_key else None if denoise == "auto" else bool(denoise),
         reweight=isinstance(weights, str),
         tolerance=positive("tolerance", tolerance),
         max_passes=max(1, int(positive("max_iter", max_iter))),
         device=device,
     )
-    generator = np.random.default_rng(rng)
+    generator, with_matrix = np.random.default_rng(rng), wants_matrix(store_plan, adata.n_obs, atlas.n_obs)
+    slides, slide_names = slides_of(atlas, library_key)
+    sites = Sites(
+        coordinates_of(atlas, spatial_key), slides, site_density(atlas, density, params.get("atlas_layer"))
+    )
     with all_cores():
-        cells = Expression.of(adata, layer, normalize, "adata")
-        sites = Expression.of(atlas, atlas_layer, normalize, "atlas")
-        coordinates, site_weights = coordinates_of(atlas, spatial_key), site_density(atlas, density)
-        shared = read_markers(
+        inputs = read_inputs(
             adata,
             atlas,
-            cells,
-            sites,
+            params,
             markers=markers,
             weights=None if isinstance(weights, str) else weights,
-            gene_symbols=gene_symbols,
-            atlas_gene_symbols=atlas_gene_symbols,
+            programs_rng=generator if options.may_denoise and not fused_key else None,
         )
-        cleaned = denoised(shared, cells, generator) if options.may_denoise else None
-        if options.denoise and cleaned is None:
-            raise ValueError(
-                "denoise=True needs 200 cells and 100 varying genes that are not markers. Leave it out."
-            )
-        if store_plan == "auto":
-            store_plan = 4 * adata.n_obs * atlas.n_obs <= _LARGEST_STORED_PLAN
-        fit = fit_map(
-            shared.cells,
-            shared.sites,
-            coordinates,
-            options,
-            generator,
-            denoised=cleaned,
-            weights=shared.table["weight"].to_numpy(),
-            density=site_weights,
-            empty=cells.empty,
-            with_matrix=bool(store_plan),
-        )
+        query, batch_names = make_query(adata, inputs, params)
+        if options.denoise and query.denoised is None:
+            raise ValueError("denoise=True needs 200 cells and 100 varying genes that are not markers.")
+        weight = inputs.table["weight"].to_numpy()
+        fit = fit_map(query, inputs.site_values, sites, weight, options, generator, with_matrix=with_matrix)
+    settled = ("temperature", "relax", "relax_cells", "smooth", "denoise")
     record = {
-        "params": {name: value for name, value in params.items() if value is not None},
-        **{name: getattr(fit.options, name) for name in ("temperature", "relax", "smooth", "denoise")},
-        **solution_record(fit.solution, coordinates, len(shared.cells)),
+        "params": params,
+        **{name: getattr(fit.options, name) for name in settled},
+        **inputs.record,
+        **solution_record(fit.solution, sites, slide_names),
         **evidence_record(
-            shared.table.assign(weight=fit.weights, in_sample_r=fit.in_sample_r), fit.selection
+            inputs.table.assign(weight=fit.weights, in_sample_r=fit.in_sample_r), fit.selection
         ),
-        "unmatched_markers": shared.unmatched,
-        "constant_markers": shared.constant,
-        "normalized": {"cells": cells.target > 0, "atlas": sites.target > 0},
-        "target_sum": {"cells": cells.target, "atlas": sites.target},
+        "scalers": scalers_record(fit.scalers),
+        "batch_names": batch_names.to_numpy(object),
     }
-    _report(record, searched=options.temperature is None, n_empty=int(cells.empty.sum()))
-    if copy:
-        adata = adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+    if options.temperature is None:
+        report_search(record)
+    report_solve(record, inputs.empty)
+    result = copy_of(adata) if copy else adata
     write_map(
-        adata,
+        result,
         key_added,
         record,
-        plan=fit.plan,
-        matrix=fit.matrix,
-        placement=fit.placement,
+        fit.placed,
         site_names=atlas.obs_names,
-        coordinates=coordinates,
-        empty=cells.empty,
-        totals=cells.totals if cells.target else None,
+        empty=inputs.empty,
+        totals=inputs.totals,
     )
-    return adata if copy else None
-
-
-def _report(record: dict, *, searched: bool, n_empty: int) -> None:
-    scores = f"held-out r = {record['held_out_r']:.3f}, against {record['shuffled_r']:.3f} for shuffled cells"
-    if n_empty:
-        logger.warning(
-            "%d cells have no expression at all. They are flagged as empty and not placed.", n_empty
-        )
-    if record.get("better_than_shuffled"):
-        logger.info("Mapped at temperature %g: %s.", record["temperature"], scores)
-    elif "better_than_shuffled" in record:
-        warnings.warn(
-            f"This map is no better than shuffled cells, as far as {len(record['markers'])} markers can tell "
-            f"({scores}). Do not draw conclusions from it. Check that the cells and the atlas are of the same "
-            "tissue and stage, or add markers.",
-            stacklevel=3,
-        )
-    elif searched:
-        logger.warning(
-            "With one marker none can be held out, so the map is unchecked and its temperature a guess."
-        )
-    if not record["converged"]:
-        warnings.warn(
-            f"The solver did not converge: after {record['n_passes']} passes the site marginal is off by "
-            f"{record['marginal_error']:.2g}, above the tolerance of {record['params']['tolerance']:g}. "
-            "Raise `max_iter` or `temperature`.",
-            stacklevel=3,
-        )
+    return result if copy else None

@@ -37,6 +37,24 @@ class Markers:
     constant: np.ndarray
 
 
+def match_atlas(
+    adata: AnnData, atlas: AnnData, gene_symbols: str | None, atlas_gene_symbols: str | None
+) -> np.ndarray:
+    """Each atlas gene's column in the cells, or -1."""
+    return best_match(spellings(atlas, atlas_gene_symbols, "atlas"), spellings(adata, gene_symbols, "adata"))[
+        1
+    ]
+
+
+def no_overlap(cell_names: Iterable[str], atlas_names: Iterable[str]) -> ValueError:
+    """The error for two objects that share no gene."""
+    return ValueError(
+        f"The cells and the atlas share no gene with a unique name. The cells have {preview(cell_names)}; "
+        f"the atlas has {preview(atlas_names)}. Name the `var` columns that match with `gene_symbols` and "
+        "`atlas_gene_symbols`."
+    )
+
+
 def read_markers(
     adata: AnnData,
     atlas: AnnData,
@@ -47,27 +65,20 @@ def read_markers(
     weights: Weights | None,
     gene_symbols: str | None,
     atlas_gene_symbols: str | None,
+    among: np.ndarray | None = None,
 ) -> Markers:
-    """Match names, drop what cannot be evidence, and read the values."""
-    atlas_spellings, cell_spellings = (
-        spellings(atlas, atlas_gene_symbols, "atlas"),
-        spellings(adata, gene_symbols, "adata"),
-    )
-    _, cell_column = best_match(atlas_spellings, cell_spellings)
-    names = as_names(str(name) for name in atlas_spellings[0])
+    """Match names, drop what cannot be evidence, and read the values; `among` masks the atlas's genes."""
+    cell_column = match_atlas(adata, atlas, gene_symbols, atlas_gene_symbols)
+    names = as_names(str(name) for name in spellings(atlas, atlas_gene_symbols, "atlas")[0])
     if (cell_column < 0).all():
-        raise ValueError(
-            f"The cells and the atlas share no gene with a unique name. The cells have {preview(cell_spellings[0])}; "
-            f"the atlas has {preview(names)}. Name the `var` columns that match with `gene_symbols` and "
-            "`atlas_gene_symbols`."
-        )
+        raise no_overlap(spellings(adata, gene_symbols, "adata")[0], names)
     asked = (
         np.arange(atlas.n_vars)
         if markers is None
         else find_genes(atlas, markers, atlas_gene_symbols, "atlas")
     )
     weight = _weight_of_each_gene(weights, asked, atlas, atlas_gene_symbols)
-    asked = np.unique(asked)
+    asked = np.unique(asked if among is None else asked[among[asked]])
     unmatched, shared = asked[cell_column[asked] < 0], asked[cell_column[asked] >= 0]
     if markers is not None and len(unmatched):
         raise KeyError(
@@ -76,7 +87,7 @@ def read_markers(
     shared = shared[weight[shared] > 0]
     used = shared[sites.informative[shared] & cells.informative[cell_column[shared]]]
     if markers is None and weights is None and len(used) > MOST_MARKERS:
-        excess = _excess_variance(sites, used) * _excess_variance(cells, cell_column[used])
+        excess = excess_variance(sites, used) * excess_variance(cells, cell_column[used])
         shared = used = np.sort(used[np.argsort(-excess)[:MOST_MARKERS]])
     cell_values, site_values = cells.dense(cell_column[used], np.flatnonzero(~cells.empty)), sites.dense(used)
     varies = _varies(cell_values, names[used], "adata") & _varies(site_values, names[used], "atlas")
@@ -91,9 +102,7 @@ def read_markers(
             cell_values.compress(varies, 1),
             site_values.compress(varies, 1),
         )
-    logger.info(
-        "Mapping on %d markers; %d atlas genes have no match in the cells.", len(used), len(unmatched)
-    )
+    logger.info("Mapping on %d markers; %d atlas genes have no match.", len(used), len(unmatched))
     table = pd.DataFrame(
         {"cell_name": list(adata.var_names[cell_column[used]]), "weight": weight[used]},
         index=list(names[used]),
@@ -102,14 +111,16 @@ def read_markers(
     return Markers(table, cell_column[used], cell_values, site_values, *left_out)
 
 
-def denoised(markers: Markers, cells: Expression, rng: np.random.Generator) -> np.ndarray | None:
-    """The cells' markers averaged with what their other genes predict; `None` if there are too few of those."""
+def fit_programs(
+    markers: Markers, cells: Expression, rng: np.random.Generator
+) -> tuple[programs.Programs, np.ndarray] | None:
+    """Learn to predict the markers from other genes, and return those genes' columns; `None` if too few."""
     others = np.setdiff1d(np.flatnonzero(cells.informative), markers.columns)
     rows = np.flatnonzero(~cells.empty)
     if len(others) < programs.FEWEST_GENES or len(rows) < programs.FEWEST_CELLS:
         return None
     means, variances = cells.moments
-    others = others[variances[others] > 0]
+    others = others[(variances[others] > 0) & np.isfinite(variances[others])]
     if len(others) < programs.FEWEST_GENES:
         return None
     expected = programs.expected_variance(means[others], variances[others])
@@ -118,13 +129,21 @@ def denoised(markers: Markers, cells: Expression, rng: np.random.Generator) -> n
     predict = programs.Programs.fit(
         cells.dense(others[top], rows[some]), expected[top] ** 0.5, markers.cells[some], rng
     )
-    result = np.empty_like(markers.cells)
-    for place, block in cells.blocks(others[top], rows):
-        result[place] = (markers.cells[place] + predict(block)) / 2
+    return predict, others[top]
+
+
+def denoise(
+    values: np.ndarray, cells: Expression, predict: programs.Programs, columns: np.ndarray
+) -> np.ndarray:
+    """Average the markers of the cells that are not empty with what their other genes predict."""
+    result = np.empty_like(values)
+    for place, block in cells.blocks(columns, np.flatnonzero(~cells.empty)):
+        result[place] = (values[place] + predict(block)) / 2
     return result
 
 
-def _excess_variance(expression: Expression, columns: np.ndarray) -> np.ndarray:
+def excess_variance(expression: Expression, columns: np.ndarray) -> np.ndarray:
+    """Each gene's variance over that of a typical gene of its mean."""
     means, variances = (moment[columns] for moment in expression.moments)
     return variances / programs.expected_variance(means, variances)
 

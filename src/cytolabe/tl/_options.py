@@ -2,17 +2,40 @@
 
 from collections.abc import Sequence
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
+from .._expression import Expression
+
+_LARGEST_STORED_PLAN = 256 * 2**20
+
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     """Refuse a value that is not among `choices`."""
     if not np.isscalar(value) or value not in choices:
         raise ValueError(f"{name}={value!r} is not one of {', '.join(map(repr, choices))}.")
+
+
+def probability(name: str, value: object) -> float:
+    """A number strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name}={value!r} must be a probability between 0 and 1, such as 0.9.")
+    return float(value)
+
+
+def wants_matrix(store_plan: object, n_cells: int, n_sites: int) -> bool:
+    """Whether to store the plan as a matrix too."""
+    check_choice("store_plan", store_plan, ("auto", True, False))
+    return 4 * n_cells * n_sites <= _LARGEST_STORED_PLAN if store_plan == "auto" else bool(store_plan)
+
+
+def copy_of(data: Any) -> Any:
+    """An independent object in memory."""
+    return data.to_memory(copy=True) if isinstance(data, AnnData) and data.isbacked else data.copy()
 
 
 def positive(name: str, value: object) -> float:
@@ -31,11 +54,18 @@ def share_or_auto(name: str, value: object, *, highest: float = 1) -> float | No
     return float(value)
 
 
-def site_density(atlas: AnnData, density: str | ArrayLike | None) -> np.ndarray:
+def site_density(atlas: AnnData, density: str | ArrayLike | None, layer: str | None = None) -> np.ndarray:
     """One non-negative number for each site."""
     if density is None:
         return np.ones(atlas.n_obs)
-    if isinstance(density, str):
+    if isinstance(density, str) and density == "counts" and density not in atlas.obs:
+        expression = Expression.of(atlas, layer, False, "atlas")
+        if not expression.is_whole:
+            raise ValueError(
+                "density='counts' needs raw counts in the atlas. Name their layer with `atlas_layer`."
+            )
+        density = expression.totals
+    elif isinstance(density, str):
         if density not in atlas.obs:
             raise KeyError(
                 f"density={density!r} is not a column of atlas.obs, which has {list(atlas.obs.columns)}."

@@ -2,29 +2,30 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from anndata import AnnData
-from fast_array_utils.conv import to_dense
 
-from .._expression import Expression, Normalize
-from .._genes import find_genes, preview
-from .._settings import settings
-from .._slots.atlas import StoredMap, read_map, write_projection
+from .._expression import Normalize
+from .._genes import find_genes
+from .._slots.atlas import read_map, write_projection
+from .._slots.modalities import Data
+from ..transport.intervals import half_width, local_scale
 from ..transport.neighbors import Neighbors
-from ..transport.threads import split
-from ._options import share_or_auto
+from ._assays import Assay
+from ._options import probability, share_or_auto
 
-_LONGEST_TILE = 2048
+_N_NOISE_GENES = 32
 
 
 def project_genes(
-    adata: AnnData,
-    atlas: AnnData,
+    adata: Data,
+    atlas: Data,
     *,
     genes: str | Iterable[str] | None = None,
+    modality: str | None = None,
+    level: float | None = None,
     layer: str | None = None,
     gene_symbols: str | None = None,
     normalize: Normalize = "auto",
@@ -41,6 +42,12 @@ def project_genes(
         The atlas that they were mapped onto.
     genes
         The genes to project; all by default.
+    modality
+        Of a MuData, the modality whose features to project; its first by default.
+    level
+        Also give intervals that hold, with this probability, what the atlas would measure at the site, on
+        the cells' scale. Their width is calibrated on the markers that the mapping held out; after a mapping
+        at a given temperature there are none, and it is that of a normal distribution.
     layer
         A layer to read instead of `X`.
     gene_symbols
@@ -63,6 +70,10 @@ def project_genes(
         elsewhere.
     `var["atlas_marker"]`
         Whether the gene helped to build the plan, in which case its fit to the atlas is no evidence.
+    `var["atlas_reliability"]`
+        The share of the pattern's variance beyond what the same values would give in random cells.
+    `layers["lower"]`, `layers["upper"]`
+        With `level`, the intervals.
 
     Examples
     --------
@@ -72,51 +83,56 @@ def project_genes(
     >>> cyl.tl.project_genes(adata, atlas, genes=["gap1", "dv1"]).shape
     (3000, 2)
     """
-    stored = read_map(adata, atlas_key)
+    stored, assay = read_map(adata, atlas_key), Assay.of(adata, modality, layer)
     coordinates, share = stored.coordinates(atlas), share_or_auto("smooth", smooth, highest=0.99)
     share = stored.record["smooth"] if share is None else share
-    columns = None if genes is None else find_genes(adata, genes, gene_symbols, "adata")
-    rows = np.flatnonzero(~stored.empty)
+    width = (
+        None
+        if level is None
+        else half_width(probability("level", level), stored.record["residual_quantiles"])
+    )
+    columns = None if genes is None else find_genes(assay.adata, genes, gene_symbols, assay.what)
+    var = (assay.adata.var if columns is None else assay.adata.var.iloc[columns]).copy()
+    expression, n_genes = assay.as_mapped(stored, layer, normalize), len(var)
+    # Of a MuData, a cell that is empty in this modality was not measured by it.
+    rows = np.flatnonzero(~(stored.empty[assay.rows] | (expression.empty & (assay.adata is not adata))))
     if not len(rows):
         raise ValueError("There is no cell with any expression to project. Check how `adata` was subset.")
-    expression = _as_mapped(adata, stored, layer, normalize)
-    var = (adata.var if columns is None else adata.var.iloc[columns]).copy()
-    values, mass = stored.plan.select(rows).site_means(_tiles(expression, columns, rows, var.index), len(var))
-    if share:
-        smoother = Neighbors(coordinates).smoother(share)
-        for some in split(len(var), 256):
-            values[:, some] = smoother @ values[:, some]
+    moments, noise = np.zeros((2, n_genes)), np.random.default_rng(0)
+
+    def tiles() -> Iterator[tuple[slice, np.ndarray]]:
+        """Values, their squares if intervals need them, and pure noise that shows what sampling does."""
+        for cells, tile in expression.tiles(columns, rows):
+            squares = tile**2
+            moments[:] += tile.sum(axis=0, dtype=np.float64), squares.sum(axis=0, dtype=np.float64)
+            extra = noise.standard_normal((len(tile), _N_NOISE_GENES), np.float32)
+            yield cells, np.hstack([tile, squares, extra] if width else [tile, extra])
+
+    n_values = n_genes * (2 if width else 1) + _N_NOISE_GENES
+    means, mass = stored.plan.select(assay.rows[rows]).site_means(tiles(), n_values)
+    pattern_variance = Neighbors(coordinates, stored.sites.slides).smooth_in_place(means, share)
+    values = np.ascontiguousarray(means[:, :n_genes])
+    variance = np.maximum(moments[1] / len(rows) - (moments[0] / len(rows)) ** 2, 0)
+    by_chance = variance * pattern_variance[-_N_NOISE_GENES:].mean()
+    reliability = np.where(
+        variance > 1e-6 * moments[1] / len(rows), 1 - by_chance / (pattern_variance[:n_genes] + 1e-30), 0
+    )
+
     uns = {"spatial": deepcopy(atlas.uns["spatial"])} if "spatial" in atlas.uns else {}
     obsm = {name: value.copy() for name, value in atlas.obsm.items()}
     projected = AnnData(values, obs=atlas.obs.copy(), var=var, obsm=obsm, uns=uns)
-    write_projection(projected, atlas_key, stored, mass=mass, smooth=share, target=expression.target)
+    if width:
+        margin = width * local_scale(
+            values, means[:, n_genes : 2 * n_genes], np.sqrt(variance, dtype=np.float32)
+        )
+        projected.layers["lower"], projected.layers["upper"] = values - margin, values + margin
+    write_projection(
+        projected,
+        atlas_key,
+        stored,
+        mass=mass,
+        reliability=reliability.clip(0, 1),
+        smooth=share,
+        target=expression.target,
+    )
     return projected
-
-
-def _as_mapped(adata: AnnData, stored: StoredMap, layer: str | None, normalize: Normalize) -> Expression:
-    """Counts keep the scale that they had when mapped, whichever cells and genes were dropped since."""
-    params = stored.record["params"]
-    if normalize == "auto" and not params["normalize"]:
-        normalize = False
-    expression = Expression.of(adata, layer, normalize, "adata")
-    same_counts = layer == params.get("layer") and (expression.is_whole if normalize == "auto" else normalize)
-    if same_counts and stored.totals is not None:
-        return replace(expression, totals=stored.totals, target=stored.record["target_sum"]["cells"])
-    return expression
-
-
-def _tiles(
-    expression: Expression, columns: np.ndarray | None, rows: np.ndarray, names: Iterable[str]
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """A few cells at a time, dense: BLAS beats a sparse product down to about 3% of non-zeros."""
-    for place, block in expression.blocks(columns, rows):
-        longest = int(np.clip(settings.memory // (64 * block.shape[1]), 1, _LONGEST_TILE))
-        for some in split(block.shape[0], longest):
-            tile = to_dense(block[some], order="C").astype(np.float32, copy=False)
-            broken = ~np.isfinite(tile.sum(axis=0))
-            if broken.any():
-                raise ValueError(
-                    f"adata has NaN or infinite values in {preview(np.asarray(names)[broken])}. "
-                    "Fill them in, or leave these out of `genes`."
-                )
-            yield slice(place.start + some.start, place.start + some.stop), tile

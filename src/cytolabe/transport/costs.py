@@ -4,8 +4,9 @@ A cost first puts each marker on a common scale, by itself, so that any subset o
 embedded without the others having a say.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,7 @@ Cost = Literal["correlation", "quantile", "sqeuclidean"]
 # With fewer markers, a row of unit length keeps little more than their signs.
 _FEWEST_FOR_UNIT_ROWS = 4
 _FENCE = 10.0
+_MOST_KNOTS = 1024
 
 
 @dataclass(frozen=True)
@@ -51,35 +53,72 @@ class Standardizer:
         return result
 
 
-def match_quantiles(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Carry each column onto the distribution of the reference's: one-dimensional optimal transport.
+@dataclass(frozen=True)
+class QuantileMap:
+    """Carries each marker onto the distribution of a reference: one-dimensional optimal transport.
 
     Tied values share the mean of the reference quantiles that they span.
     """
-    matched = np.empty(values.shape, np.float32)
-    knots = np.linspace(0, 1, len(reference) + 1)
-    for j in range(values.shape[1]):
-        integral = np.concatenate([[0], np.cumsum(np.sort(reference[:, j]), dtype=np.float64)]) / len(
-            reference
-        )
-        _, level, counts = np.unique(values[:, j], return_inverse=True, return_counts=True)
-        edges = np.concatenate([[0], np.cumsum(counts)]) / len(values)
-        matched[:, j] = (np.diff(np.interp(edges, knots, integral)) / np.diff(edges))[level]
-    return matched
+
+    knots: np.ndarray
+    targets: np.ndarray
+
+    @classmethod
+    def fit(cls, values: np.ndarray, reference: np.ndarray) -> "QuantileMap":
+        """Tabulate the map at up to 1,024 of each column's values."""
+        ordered = np.sort(values.T)
+        knots = ordered[:, np.linspace(0, len(values) - 1, min(len(values), _MOST_KNOTS)).round().astype(int)]
+        targets, shares = np.empty(knots.shape, np.float32), np.linspace(0, 1, len(reference) + 1)
+        for j, column in enumerate(np.sort(reference.T)):
+            integral = np.concatenate([[0], np.cumsum(column, dtype=np.float64)]) / len(reference)
+            low, high = (
+                np.searchsorted(ordered[j], knots[j], side) / len(values) for side in ("left", "right")
+            )
+            targets[j] = (np.interp(high, shares, integral) - np.interp(low, shares, integral)) / (high - low)
+        return cls(knots, targets)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Map `values`, as float32."""
+        result = np.empty(values.shape, np.float32)
+        for j, (knots, targets) in enumerate(zip(self.knots, self.targets, strict=True)):
+            result[:, j] = np.interp(values[:, j], knots, targets)
+        return result
+
+
+Scaler: TypeAlias = Standardizer | QuantileMap
+
+
+def site_scaler(cost: Cost, sites: np.ndarray) -> Standardizer:
+    """The scale of the atlas; for the plain squared distance, only a shift that both sides share."""
+    if cost != "sqeuclidean":
+        return Standardizer.fit(sites)
+    n_markers = sites.shape[1]
+    return Standardizer(sites.mean(axis=0, dtype=np.float64), np.ones(n_markers), np.full(n_markers, np.inf))
+
+
+def cell_scaler(cost: Cost, cells: np.ndarray, sites: np.ndarray) -> Scaler:
+    """What brings the cells' markers onto the scale of `site_scaler`."""
+    if cost == "correlation":
+        return Standardizer.fit(cells)
+    scaler = site_scaler(cost, sites)
+    return QuantileMap.fit(cells, scaler(sites)) if cost == "quantile" else scaler
+
+
+def scale_batches(scalers: list[Scaler], values: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    """Scale each cell by its batch's scaler."""
+    if len(scalers) == 1:
+        return scalers[0](values)
+    result = np.empty(values.shape, np.float32)
+    for batch, scaler in enumerate(scalers):
+        result[batches == batch] = scaler(values[batches == batch])
+    return result
 
 
 def common_scale(
     cost: Cost, cells: np.ndarray, sites: np.ndarray, is_open: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Make the markers of cells and sites comparable; only sites that are open to cells set the scale."""
-    open_sites = sites if is_open.all() else sites[is_open]
-    if cost == "sqeuclidean":
-        center = open_sites.mean(axis=0, dtype=np.float64)
-        return (cells - center).astype(np.float32), (sites - center).astype(np.float32)
-    scaled_sites = Standardizer.fit(open_sites)(sites)
-    if cost == "quantile":
-        return match_quantiles(cells, scaled_sites[is_open]), scaled_sites
-    return Standardizer.fit(cells)(cells), scaled_sites
+    return cell_scaler(cost, cells, sites[is_open])(cells), site_scaler(cost, sites[is_open])(sites)
 
 
 def embed(cost: Cost, scaled: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -87,12 +126,21 @@ def embed(cost: Cost, scaled: np.ndarray, weights: np.ndarray) -> np.ndarray:
     used = weights > 0
     if cost != "sqeuclidean":
         weights = weights / weights.sum()
-    points = (scaled if used.all() else scaled.compress(used, axis=1)) * np.sqrt(
-        weights[used], dtype=np.float32
-    )
-    if cost == "correlation" and len(weights) >= _FEWEST_FOR_UNIT_ROWS:
-        points /= np.maximum(np.sqrt(np.einsum("ij,ij->i", points, points)), np.float32(1e-12))[:, None]
+    kept = scaled if used.all() else scaled.compress(used, axis=1)
+    points = kept * np.sqrt(weights[used], dtype=np.float32)
+    return to_unit_rows(points) if cost == "correlation" and len(weights) >= _FEWEST_FOR_UNIT_ROWS else points
+
+
+def to_unit_rows(points: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1, in place."""
+    points /= np.maximum(np.sqrt(np.einsum("ij,ij->i", points, points)), np.float32(1e-12))[:, None]
     return points
+
+
+def shaped_like(reference: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """`to_unit_rows` if the reference points are unit rows, else a function that changes nothing."""
+    is_unit = np.allclose(np.einsum("ij,ij->i", reference, reference), 1, atol=1e-3)
+    return to_unit_rows if is_unit else np.asarray
 
 
 def informative_weights(cells: np.ndarray, coherence: np.ndarray) -> np.ndarray:

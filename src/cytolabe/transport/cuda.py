@@ -76,12 +76,13 @@ class CudaKernel:
         self._cells = _Packed.of(self._device_cells, split=not self.is_rough)
         self._sites = _Packed.of(cp.asarray(site_factors, cp.float32), split=not self.is_rough)
 
-    def sweep(self, potential: np.ndarray) -> tuple[np.ndarray, float]:
-        """Return the share of the cells that each site receives, and the rows' mean log normaliser."""
+    def sweep(self, potential: np.ndarray, cell_mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the share of the cells' mass that each site receives, and each row's log normaliser."""
         bias = cp.asarray(potential - potential.max())
         log_normalisers = self._log_sums(self._cells, self._sites, bias)
-        mass = cp.exp(bias + self._log_sums(self._sites, self._cells, -log_normalisers))
-        return cp.asnumpy(mass / mass.sum()), float(log_normalisers.mean()) + potential.max()
+        cell_bias = cp.log(cp.asarray(cell_mass) + 1e-30) - log_normalisers
+        mass = cp.exp(bias + self._log_sums(self._sites, self._cells, cell_bias))
+        return cp.asnumpy(mass / mass.sum()), cp.asnumpy(log_normalisers) + potential.max()
 
     def _log_sums(self, rows: _Packed, columns: _Packed, bias: Any) -> Any:
         """`logsumexp(rows @ columns.T + bias, axis=1)`, in float64."""

@@ -35,16 +35,15 @@ class Kernel:
             self._layout = layout
             self._allocate(*layout)
 
-    def sweep(self, potential: np.ndarray) -> tuple[np.ndarray, float]:
-        """Return the share of the cells that each site receives, and the rows' mean log normaliser."""
+    def sweep(self, potential: np.ndarray, cell_mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the share of the cells' mass that each site receives, and each row's log normaliser."""
 
         def reduce(rows: slice, block: np.ndarray, scaling: np.ndarray) -> np.ndarray:
-            column_sums, self._row_sums[rows] = normalised_column_sums(block, scaling)
+            column_sums, self._row_sums[rows] = normalised_column_sums(block, scaling, cell_mass[rows])
             return column_sums
 
-        column_sums, self._scaling, offset = self._sum_over_blocks(reduce, potential)
-        log_normaliser = offset + (self._peaks + np.log(self._row_sums)).mean()
-        return column_sums * self._scaling / len(self._cells), float(log_normaliser)
+        column_sums, scaling, offset = self._sum_over_blocks(reduce, potential)
+        return column_sums * scaling / len(self._cells), offset + self._peaks + np.log(self._row_sums)
 
     def site_means(self, potential: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Plan-weighted means of the cells' `values`; 0 at a site that receives nothing."""

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from .costs import Cost, common_scale, embed, informative_weights
+from .costs import Cost, Scaler, cell_scaler, embed, informative_weights, scale_batches, site_scaler
+from .finish import Placed, Sites, finish
 from .neighbors import Neighbors
-from .placement import Placement, place
-from .plan import Plan
+from .overlap import Landmarks
 from .scores import pearson
 from .selection import Problem, Selection, sample, select
 from .solver import Solution, solve
@@ -22,6 +23,7 @@ class Options:
     cost: Cost
     temperature: float | None
     relax: float | None
+    relax_cells: float
     smooth: float | None
     denoise: bool | None
     reweight: bool
@@ -36,126 +38,136 @@ class Options:
 
 
 @dataclass(frozen=True)
+class Query:
+    """The cells. Every array but `empty` leaves out the empty ones.
+
+    Attributes
+    ----------
+    values, denoised
+        The markers as measured, and a cleaner estimate of them if there is one.
+    batches
+        Cells of a batch are standardised together.
+    groups
+        If given, each cell is mapped as the mean of its group.
+    confidence
+        Around 1; a lower one warms the cell's row.
+    """
+
+    values: np.ndarray
+    denoised: np.ndarray | None
+    empty: np.ndarray
+    batches: np.ndarray
+    groups: np.ndarray | None
+    confidence: np.ndarray
+
+
+@dataclass(frozen=True)
 class Fit:
-    """A finished mapping, with the options as they were settled. `plan` has a row for empty cells too."""
+    """A finished mapping, with the options as they were settled.
+
+    `scalers` has one for each batch, for the markers as `"measured"` and, if that was tried, `"denoised"`.
+    """
 
     options: Options
     weights: np.ndarray
+    scalers: dict[str, list[Scaler]]
     selection: Selection | None
     solution: Solution
-    plan: Plan
-    matrix: np.ndarray | None
-    placement: Placement
+    placed: Placed
     in_sample_r: np.ndarray
 
 
 def fit_map(
-    cells: np.ndarray,
-    sites: np.ndarray,
-    coordinates: np.ndarray,
+    query: Query,
+    site_values: np.ndarray,
+    sites: Sites,
+    weights: np.ndarray,
     options: Options,
     rng: np.random.Generator,
     *,
-    denoised: np.ndarray | None,
-    weights: np.ndarray,
-    density: np.ndarray,
-    empty: np.ndarray,
     with_matrix: bool,
 ) -> Fit:
-    """Map the markers of the cells that are not `empty` onto those of the sites."""
-    is_open = density > 0
-    versions = (
-        {False: cells}
-        if denoised is None
-        else {True: denoised}
-        if options.denoise
-        else {False: cells, True: denoised}
-    )
-    scaled = {name: common_scale(options.cost, values, sites, is_open) for name, values in versions.items()}
-    selection, denoise = None, next(iter(versions))
+    """Map the query onto sites whose markers are `site_values`."""
+    cost, is_open = options.cost, np.flatnonzero(sites.density > 0)
+    open_values = site_values[is_open]
+    versions = {"measured": query.values} | ({} if query.denoised is None else {"denoised": query.denoised})
+    n_batches = query.batches.max() + 1
+    scalers = {
+        name: [
+            cell_scaler(cost, values[query.batches == batch] if n_batches > 1 else values, open_values)
+            for batch in range(n_batches)
+        ]
+        for name, values in versions.items()
+    }
+    candidates = ["denoised"] if options.denoise else list(versions)
+    scaled = [
+        _pooled(scale_batches(scalers[name], versions[name], query.batches), query.groups)
+        for name in candidates
+    ]
+    scaled_sites = site_scaler(cost, open_values)(site_values)
+
+    selection, chosen = None, 0
     temperature, relax, smooth = (
         options.temperature or _UNCHECKED_TEMPERATURE,
         options.relax or 0.0,
         options.smooth or 0.0,
     )
     if options.temperature is None and len(weights) > 1:
-        neighbors = Neighbors(coordinates[is_open])
-        some = sample(len(cells), rng)
-        cell_values, site_values = cells[some], sites[is_open]
-        coherence = neighbors.coherence(site_values)
+        neighbors = Neighbors(sites.coordinates[is_open], sites.slides[is_open])
+        some, coherence = sample(len(query.values), rng), neighbors.coherence(open_values)
         if options.reweight:
-            weights = informative_weights(cell_values, coherence)
-        candidates = [
-            Problem(
-                options.cost,
-                scaled_cells[some],
-                scaled_sites[is_open],
-                cell_values,
-                site_values,
-                weights,
-                density[is_open],
-            )
-            for scaled_cells, scaled_sites in scaled.values()
-        ]
+            weights = informative_weights(query.values[some], coherence)
+        shared = query.values[some], open_values, weights, sites.density[is_open], query.confidence[some]
+        problems = [Problem(cost, cells[some], scaled_sites[is_open], *shared) for cells in scaled]
         # Folds dealt by coherence are alike, and do not depend on the markers' names or order.
         selection = select(
-            candidates, np.argsort(coherence), neighbors, rng, relax=options.relax, smooth=options.smooth
+            problems, np.argsort(coherence), neighbors, rng, relax=options.relax, smooth=options.smooth
         )
-        temperature, relax, smooth = selection.temperature, selection.relax, selection.smooth
-        denoise = list(versions)[selection.candidate]
-    cell_points, site_points = (embed(options.cost, side, weights) for side in scaled[denoise])
+        temperature, relax, smooth, chosen = (
+            selection.temperature,
+            selection.relax,
+            selection.smooth,
+            selection.candidate,
+        )
+
+    cell_points, site_points = embed(cost, scaled[chosen], weights), embed(cost, scaled_sites, weights)
+    cell_points *= query.confidence[:, None]
     del scaled
     solution = solve(
         cell_points,
         site_points,
         temperature,
-        density=density,
+        density=sites.density,
         relax=relax,
+        relax_cells=options.relax_cells,
         tolerance=options.tolerance,
         max_passes=options.max_passes,
         device=options.device,
     )
-    matrix = np.empty(solution.plan.shape, np.float32) if with_matrix else None
-    scored = np.flatnonzero(is_open)[sample(int(is_open.sum()), rng)]
-    placement = place(solution.plan, temperature, coordinates, values=cells, at_sites=scored, matrix=matrix)
-    plan = solution.plan
-    if empty.any():
-        plan, placement, matrix = _with_empty_cells(plan, placement, matrix, empty, density)
-    options = replace(options, temperature=temperature, relax=relax, smooth=smooth, denoise=denoise)
-    return Fit(
-        options,
-        weights,
-        selection,
-        solution,
-        plan,
-        matrix,
-        placement,
-        pearson(placement.site_means, sites[scored]),
+    scored = is_open[sample(len(is_open), rng)]
+    landmarks = Landmarks.fit(cell_points, site_points, sites.density, rng)
+    placed = finish(
+        solution.plan,
+        temperature,
+        sites,
+        landmarks,
+        empty=query.empty,
+        with_matrix=with_matrix,
+        values=query.values,
+        at_sites=scored,
     )
-
-
-def _with_empty_cells(
-    plan: Plan, placement: Placement, matrix: np.ndarray | None, empty: np.ndarray, density: np.ndarray
-) -> tuple[Plan, Placement, np.ndarray | None]:
-    """Add rows that equal the density, through one more factor that only empty cells have."""
-
-    def spread_out(values: np.ndarray, fill: float | np.ndarray = 0) -> np.ndarray:
-        result = np.empty((len(empty), *values.shape[1:]), values.dtype)
-        result[~empty], result[empty] = values, fill
-        return result
-
-    shares, is_open = density / density.sum(), density > 0
-    log_shares, correction = np.log(shares[is_open]), np.zeros(len(density))
-    correction[is_open] = log_shares - plan.potential[is_open]
-    correction[is_open] -= correction[is_open].mean()
-    plan = Plan(
-        np.column_stack([spread_out(plan.cell_factors), empty]),
-        np.column_stack([plan.site_factors, correction.astype(plan.site_factors.dtype)]),
-        plan.potential,
+    settled = replace(
+        options, temperature=temperature, relax=relax, smooth=smooth, denoise=candidates[chosen] == "denoised"
     )
-    placement = replace(
-        placement,
-        entropy=spread_out(placement.entropy, -shares[is_open] @ log_shares / np.log(2)),
-        **{name: spread_out(getattr(placement, name)) for name in ("site", "spread", "match")},
-    )
-    return plan, placement, None if matrix is None else spread_out(matrix, shares)
+    in_sample_r = pearson(placed.placement.site_means, site_values[scored])
+    return Fit(settled, weights, scalers, selection, solution, placed, in_sample_r)
+
+
+def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The mean row of each group, numbered from 0."""
+    members = sparse.csr_array((np.ones(len(groups), values.dtype), (groups, np.arange(len(groups)))))
+    return members @ values / np.maximum(members.sum(axis=1), 1)[:, None]
+
+
+def _pooled(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    return values if groups is None else group_means(values, groups)[groups]

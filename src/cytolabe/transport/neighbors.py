@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from .scores import pearson
+from .threads import all_cores, split
 
 _N_NEIGHBORS = 24
 _WIDTH_IN_SPACINGS = 2.0
@@ -22,8 +23,10 @@ def site_spacing(distances: np.ndarray) -> float:
 class Neighbors:
     """Gaussian weights on each site's nearest sites; they sum to 1 for a typical site, 0 for a stray one."""
 
-    def __init__(self, coordinates: np.ndarray) -> None:
+    def __init__(self, coordinates: np.ndarray, slides: np.ndarray | None = None) -> None:
         self._coordinates = coordinates
+        if slides is not None and slides.any():  # one more axis keeps the slides out of each other's reach
+            self._coordinates = np.column_stack([coordinates, slides * 1e3 * (np.ptp(coordinates) or 1)])
 
     @cached_property
     def weights(self) -> sparse.csr_array:
@@ -44,6 +47,21 @@ class Neighbors:
         own = sparse.eye_array(self.weights.shape[0], dtype=np.float32)
         mixed = np.float32(1 - share) * own + np.float32(share) * self.weights
         return sparse.csr_array(mixed.multiply(1 / mixed.sum(axis=1)[:, None]))
+
+    def smooth_in_place(self, values: np.ndarray, share: float) -> np.ndarray:
+        """Apply `smoother(share)` a few columns at a time; return each column's variance over the sites."""
+        smoother, variance = self.smoother(share) if share else None, np.empty(values.shape[1])
+
+        def smooth(columns: slice) -> None:
+            part = values[:, columns]
+            if smoother is not None:
+                part = values[:, columns] = smoother @ part
+            variance[columns] = part.var(axis=0)
+
+        with all_cores() as threads:
+            for group in threads.rounds(split(values.shape[1], 128)):
+                threads.map(smooth, group)
+        return variance
 
     def coherence(self, values: np.ndarray) -> np.ndarray:
         """How well each column agrees with its mean over neighbours: near 0 for noise, 1 if smooth."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .plan import Plan
+from .plan import Plan, squared_norms
 from .regions import Regions
 from .simd import add_and_peak, compiled, exp_below_zero, larger
 
@@ -19,7 +19,7 @@ class Placement:
         A likely site in the likeliest part of the tissue. The plan's mean position may fall off the
         tissue or between two stripes, and its single likeliest site is often an isolated fluke.
     spread
-        The root mean squared distance of the row from that site.
+        The root mean squared distance of the row from that site, within its slide.
     entropy
         Of the row, in bits.
     match
@@ -42,21 +42,22 @@ def place(
     *,
     values: np.ndarray,
     at_sites: np.ndarray,
+    slides: np.ndarray | None = None,
     matrix: np.ndarray | None = None,
 ) -> Placement:
     """Summarise each row of a plan; if `matrix` is given, also write the rows to it."""
     n_cells, n_sites = plan.shape
-    regions = Regions.fit(coordinates)
-    points = np.zeros((3, n_sites), np.float32)
+    slides = np.zeros(n_sites, int) if slides is None else slides
+    regions = Regions.fit(coordinates, slides)
+    points = np.zeros((4, n_sites), np.float32)
+    points[3] = slides
     points[: coordinates.shape[1]] = (coordinates - coordinates.mean(axis=0)).T
     # A site's factors are its point times 2 / T, so products + site_term = (|cell|^2 - cost) / T.
-    site_term = (
-        -temperature / 4 * np.einsum("ij,ij->i", plan.site_factors, plan.site_factors, dtype=np.float64)
-    )
+    site_term = -temperature / 4 * squared_norms(plan.site_factors)
     is_open = np.isfinite(plan.potential)
     open_site_term = np.where(is_open, site_term, -np.inf).astype(plan.dtype)
     site, (spread, entropy, best) = np.empty(n_cells, np.int64), np.empty((3, n_cells))
-    value_means = values.mean(axis=0)
+    value_means, masses = values.mean(axis=0), plan.masses.astype(plan.dtype)
 
     def summarise(rows: slice, block: np.ndarray) -> np.ndarray:
         entropy[rows], best[rows] = normalise_rows(block, plan.bias, open_site_term)
@@ -65,11 +66,12 @@ def place(
         if matrix is not None:
             matrix[rows] = block
         weighted = np.column_stack([values[rows] - value_means, np.ones(len(block), block.dtype)])
+        weighted *= masses[rows, None]
         return weighted.T @ (block if len(at_sites) == n_sites else block.take(at_sites, axis=1))
 
     sums = sum(plan.map_blocks(summarise, "Placing cells"), np.zeros(()))
     means = np.divide(sums[:-1], sums[-1], out=sums[:-1], where=sums[-1] > 0).T + value_means
-    cell_term = np.einsum("ij,ij->i", plan.cell_factors, plan.cell_factors, dtype=np.float64) / temperature
+    cell_term = squared_norms(plan.cell_factors) / temperature
     average = (
         plan.cell_factors @ plan.site_factors.mean(axis=0, where=is_open[:, None]) + site_term[is_open].mean()
     )
@@ -81,7 +83,7 @@ def place(
 def normalise_rows(
     block: np.ndarray, bias: np.ndarray, other_bias: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Turn products into plan rows in place; return their entropies, and the products' peaks plus `other_bias`."""
+    """Turn products into plan rows in place; return entropies, and the peaks of `products + other_bias`."""
     entropies, other_peaks = np.empty(len(block)), np.empty(len(block))
     for i in range(len(block)):
         row = block[i]
@@ -119,7 +121,7 @@ def _locate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The site that maximises its probability times its region's score, and the spread about it."""
     sites, spreads = np.zeros(len(block), np.int64), np.empty(len(block))
-    x, y, z = points[0], points[1], points[2]
+    x, y, z, slide = points[0], points[1], points[2], points[3]
     for i in range(len(block)):
         row, scores = block[i], region_scores[i]
         site, top = 0, block.dtype.type(0)
@@ -127,9 +129,12 @@ def _locate(
             score = row[j] * scores[region_of_site[j]]
             if score > top:
                 site, top = j, score
-        x0, y0, z0, squared = x[site], y[site], z[site], block.dtype.type(0)
+        x0, y0, z0, slide0 = x[site], y[site], z[site], slide[site]
+        squared = total = block.dtype.type(0)
         for j in range(len(row)):
             dx, dy, dz = x[j] - x0, y[j] - y0, z[j] - z0
-            squared += row[j] * (dx * dx + dy * dy + dz * dz)
-        sites[i], spreads[i] = site, np.sqrt(squared)
+            share = row[j] * np.float32(slide[j] == slide0)
+            squared += share * (dx * dx + dy * dy + dz * dz)
+            total += share
+        sites[i], spreads[i] = site, np.sqrt(squared / total)
     return sites, spreads

@@ -19,13 +19,17 @@ Result = TypeVar("Result")
 _LARGEST_FLOAT32_LOGIT = 500.0
 _BLOCK_ROWS = 384  # enough for BLAS to reach its full rate
 _TILE_SITES = 512
+LONGEST_TILE = 2048
+
+
+def squared_norms(points: np.ndarray) -> np.ndarray:
+    """Of each row, in float64."""
+    return np.einsum("ij,ij->i", points, points).astype(np.float64)
 
 
 def working_dtype(cell_factors: np.ndarray, site_factors: np.ndarray) -> np.dtype:
     """float32, unless the plan is so cold that float32 cannot resolve its logits."""
-    cell_norm, site_norm = (
-        np.einsum("ij,ij->i", f, f).max(initial=0) ** 0.5 for f in (cell_factors, site_factors)
-    )
+    cell_norm, site_norm = (squared_norms(f).max(initial=0) ** 0.5 for f in (cell_factors, site_factors))
     return np.dtype(np.float32 if cell_norm * site_norm <= _LARGEST_FLOAT32_LOGIT else np.float64)
 
 
@@ -37,11 +41,15 @@ def cell_blocks(n_cells: int, row_bytes: int, threads: Threads) -> list[slice]:
 
 @dataclass(frozen=True)
 class Plan:
-    """Row `i` of the plan is `softmax(cell_factors[i] @ site_factors.T + potential)`."""
+    """Row `i` of the plan is `softmax(cell_factors[i] @ site_factors.T + potential)`.
+
+    Where the cell marginal is relaxed, `cell_mass` is how much each row counts at the sites; its mean is 1.
+    """
 
     cell_factors: np.ndarray
     site_factors: np.ndarray
     potential: np.ndarray
+    cell_mass: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -58,9 +66,15 @@ class Plan:
         """The potential, ready to be added to a block."""
         return (self.potential - self.potential.max()).astype(self.dtype)
 
+    @property
+    def masses(self) -> np.ndarray:
+        """How much each row counts at the sites."""
+        return np.ones(self.shape[0]) if self.cell_mass is None else self.cell_mass
+
     def select(self, cells: np.ndarray | slice) -> "Plan":
         """The plan of some of the cells; their rows do not change."""
-        return replace(self, cell_factors=self.cell_factors[cells])
+        mass = None if self.cell_mass is None else self.cell_mass[cells]
+        return replace(self, cell_factors=self.cell_factors[cells], cell_mass=mass)
 
     def map_blocks(
         self, function: Callable[[slice, np.ndarray], Result], description: str
@@ -109,10 +123,19 @@ class Plan:
         self.map_rows(keep, "Ranking sites")
         return sparse.csr_array((values.ravel(), sites.ravel(), np.arange(n_cells + 1) * k), self.shape)
 
+    def means_at_sites(self, values: np.ndarray) -> np.ndarray:
+        """`site_means` of values that are at hand."""
+        tiles = (
+            (cells, values[cells].astype(np.float32, copy=False))
+            for cells in split(len(values), LONGEST_TILE)
+        )
+        return self.site_means(tiles, values.shape[1])[0]
+
     def cell_means(self, values: np.ndarray) -> np.ndarray:
         """Average the sites' values for each cell, weighted by its row."""
         return np.concatenate(self.map_rows(lambda _rows, block: block @ values, "Averaging over sites"))
 
+    @cached_property
     def log_normalisers(self) -> np.ndarray:
         """Each row's `logsumexp(products + bias)`."""
 
@@ -132,7 +155,7 @@ class Plan:
         """
         n_sites = self.shape[1]
         sites = self.site_factors.astype(self.dtype, copy=False)
-        cell_bias = -self.log_normalisers().astype(self.dtype)
+        cell_bias = (np.log(self.masses + 1e-300) - self.log_normalisers).astype(self.dtype)
         sums = np.zeros((n_sites, n_values), np.float32)
         peak, weight = np.full(n_sites, -np.inf), np.zeros(n_sites)
 

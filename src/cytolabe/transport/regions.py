@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _N_SPLITS = 8
+_FEWEST_SPLITS = 4
 _WIDTH_IN_RADII = 0.15
 
 
@@ -16,19 +17,26 @@ class Regions:
     blur: np.ndarray
 
     @classmethod
-    def fit(cls, coordinates: np.ndarray) -> "Regions":
-        """Halve the sites along their longest side, again and again."""
-        groups = [np.arange(len(coordinates))]
-        for _ in range(_N_SPLITS):
+    def fit(cls, coordinates: np.ndarray, slides: np.ndarray) -> "Regions":
+        """Halve each slide's sites along their longest side, again and again."""
+        groups = [np.flatnonzero(slides == slide) for slide in np.unique(slides)]
+        distances = [
+            np.linalg.norm(coordinates[g] - np.median(coordinates[g], axis=0), axis=1) for g in groups
+        ]
+        radius = np.median(np.concatenate(distances)) or 1
+        for _ in range(max(_FEWEST_SPLITS, _N_SPLITS - int(np.log2(len(groups))))):
             groups = [half for group in groups for half in _halve(coordinates, group)]
-        of_site = np.empty(len(coordinates), np.uint8)
+        of_site = np.empty(len(coordinates), np.uint32)
         for region, group in enumerate(groups):
             of_site[group] = region
         sizes = np.bincount(of_site)
         centers = np.column_stack([np.bincount(of_site, axis) / sizes for axis in coordinates.T])
-        radius = np.median(np.linalg.norm(coordinates - np.median(coordinates, axis=0), axis=1)) or 1
+        slide = slides[[group[0] for group in groups]]
         squared = ((centers[:, None] - centers) ** 2).sum(axis=2) / (_WIDTH_IN_RADII * radius) ** 2
-        return cls(of_site, np.where(squared < 50, np.exp(-squared / 2), 0).astype(np.float32))
+        return cls(
+            of_site,
+            np.where((squared < 50) & (slide[:, None] == slide), np.exp(-squared / 2), 0).astype(np.float32),
+        )
 
 
 def _halve(coordinates: np.ndarray, group: np.ndarray) -> list[np.ndarray]:

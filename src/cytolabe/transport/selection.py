@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from .._progress import progress
 from .costs import Cost, embed
+from .intervals import residual_quantiles
 from .kernel import Kernel
 from .neighbors import Neighbors
 from .placement import normalise_rows
@@ -28,7 +30,10 @@ _GAIN_OVER_SHUFFLED = 3.0
 
 @dataclass(frozen=True)
 class Problem:
-    """Markers on a common scale (`cells`, `sites`) and as measured (`cell_values`, `site_values`)."""
+    """Markers on a common scale (`cells`, `sites`) and as measured (`cell_values`, `site_values`).
+
+    Each cell's point is multiplied by its `confidence`, which warms the rows of uncertain cells.
+    """
 
     cost: Cost
     cells: np.ndarray
@@ -37,6 +42,7 @@ class Problem:
     site_values: np.ndarray
     weights: np.ndarray
     density: np.ndarray
+    confidence: np.ndarray
 
     def at_sites(self, sites: np.ndarray) -> "Problem":
         """The same cells onto some of the sites."""
@@ -53,13 +59,23 @@ class Problem:
 
 @dataclass(frozen=True)
 class Trial:
-    """One setting's plan for each fold, and its r across sites for each marker, before smoothing."""
+    """One setting's plan for each fold, and what these predict at the sites, centred and not smoothed."""
 
     temperature: float
     plans: list[Plan]
     predicted: np.ndarray
-    held_out_r: np.ndarray
-    in_sample_r: np.ndarray
+    companion: np.ndarray
+    measured: np.ndarray
+
+    @cached_property
+    def held_out_r(self) -> np.ndarray:
+        """Each marker's r across sites."""
+        return pearson(self.predicted, self.measured)
+
+    @cached_property
+    def in_sample_r(self) -> np.ndarray:
+        """The same, from a plan that the marker helped to build."""
+        return pearson(self.companion, self.measured)
 
     @property
     def entropy(self) -> float:
@@ -83,6 +99,7 @@ class Selection:
     held_out_r: np.ndarray
     shuffled_r: np.ndarray
     curve: list[Trial]
+    residual_quantiles: np.ndarray
 
     @property
     def beats_shuffled(self) -> bool:
@@ -103,38 +120,36 @@ class Folds:
         self._solvers = [
             Solver(
                 kernel,
-                embed(problem.cost, problem.cells, problem.weights * ~held_out),
+                embed(problem.cost, problem.cells, problem.weights * ~held_out) * problem.confidence[:, None],
                 embed(problem.cost, problem.sites, problem.weights * ~held_out),
                 problem.density / problem.density.sum(),
             )
             for held_out in self._folds
         ]
 
-    def run(self, temperature: float, relaxations: tuple[float, ...]) -> list[Trial]:
-        """Score one temperature at each relaxation; a second one can only be 1, and reuses the kernel."""
+    def run(
+        self, temperature: float, relaxations: tuple[float, ...], *, is_final: bool = False
+    ) -> list[Trial]:
+        """Score one temperature at each relaxation; a second one can only be 1, and reuses the kernel.
+
+        A trial's `companion` is the in-sample prediction or, if it `is_final`, the held-out mean square.
+        """
         measured = self._problem.site_values
-        held_out, in_sample = np.empty((2, len(relaxations), *measured.shape), np.float32)
+        held_out, companion = np.empty((2, len(relaxations), *measured.shape), np.float32)
         plans: list[list[Plan]] = [[] for _ in relaxations]
         for fold, solver in enumerate(self._solvers):
             # Each marker is scored once held out, and once in a fold that it helped to map.
-            unseen, seen = self._folds[fold], self._folds[fold - 1]
-            values = np.column_stack([self._values[:, unseen], self._values[:, seen]])
+            unseen, other = self._folds[fold], self._folds[fold if is_final else fold - 1]
+            values = np.column_stack(
+                [self._values[:, unseen], self._values[:, other] ** (2 if is_final else 1)]
+            )
             plan = solver.solve(temperature, relax=relaxations[0], tolerance=_TOLERANCE).plan
             for k in range(len(relaxations)):
                 plans[k].append(replace(plan, potential=solver.free_potential(temperature)) if k else plan)
                 means = self._kernel.site_means(plans[k][-1].potential, values)
-                held_out[k][:, unseen], in_sample[k][:, seen] = np.hsplit(means, [unseen.sum()])
+                held_out[k][:, unseen], companion[k][:, other] = np.hsplit(means, [unseen.sum()])
             self._on_solve()
-        return [
-            Trial(
-                temperature,
-                plans[k],
-                held_out[k],
-                pearson(held_out[k], measured),
-                pearson(in_sample[k], measured),
-            )
-            for k in range(len(relaxations))
-        ]
+        return [Trial(temperature, *each, measured) for each in zip(plans, held_out, companion, strict=True)]
 
     def both_ways_r(self, trial: Trial) -> np.ndarray:
         """Each marker's held-out r across sites, plus that of predicting the cells from their sites.
@@ -159,7 +174,8 @@ def select(
 ) -> Selection:
     """Choose the temperature, one of the candidates (the plainest comes first), and whatever is `None`.
 
-    Markers are dealt into folds in `order`. The caller samples the cells. Sites are sampled here, except for the final scores.
+    Markers are dealt into folds in `order`. The caller samples the cells; sites are sampled here, except
+    for the final scores.
     """
     relaxations = (0.0, 1.0) if relax is None else (relax,)
     sites = sample(len(candidates[0].sites), rng)
@@ -178,7 +194,7 @@ def select(
         temperature, relax = _peak_temperature(curves[chosen]), relaxations[chosen]
         problem = candidates[candidate]
         real, shuffled = (
-            Folds(each, order, kernel, bar.update).run(temperature, (relax,))[0]
+            Folds(each, order, kernel, bar.update).run(temperature, (relax,), is_final=True)[0]
             for each in (problem, problem.shuffled(order, rng))
         )
 
@@ -187,9 +203,15 @@ def select(
 
     if smooth is None:
         smooth = max(_SMOOTHING_SHARES, key=lambda share: score(real, share).mean())
-    return Selection(
-        temperature, relax, smooth, candidate, score(real, smooth), score(shuffled, smooth), curves[chosen]
+    smoother = neighbors.smoother(smooth)
+    quantiles = residual_quantiles(
+        smoother @ real.predicted,
+        smoother @ real.companion,
+        problem.site_values,
+        problem.cell_values.std(axis=0),
     )
+    scores = score(real, smooth), score(shuffled, smooth)
+    return Selection(temperature, relax, smooth, candidate, *scores, curves[chosen], quantiles)
 
 
 def sample(count: int, rng: np.random.Generator) -> np.ndarray:

@@ -71,8 +71,10 @@ def exponentiate(block: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 @compiled
-def normalised_column_sums(block: np.ndarray, scaling: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With `row_sums = block @ scaling`, return `(1 / row_sums) @ block` and `row_sums` in one read.
+def normalised_column_sums(
+    block: np.ndarray, scaling: np.ndarray, mass: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """With `row_sums = block @ scaling`, return `(mass / row_sums) @ block` and `row_sums` in one read.
 
     Rows go four at a time, and join the column sums while they are still in cache.
     """
@@ -93,7 +95,7 @@ def normalised_column_sums(block: np.ndarray, scaling: np.ndarray) -> tuple[np.n
         for k, total in enumerate((sum_a, sum_b, sum_c, sum_d)):
             weights[k] = 0
             if i + k < n_rows:
-                row_sums[i + k], weights[k] = total, 1 / total
+                row_sums[i + k], weights[k] = total, mass[i + k] / total
         weight_a, weight_b, weight_c, weight_d = weights[0], weights[1], weights[2], weights[3]
         for j in range(n_columns):
             partial[j] += weight_a * a[j] + weight_b * b[j] + weight_c * c[j] + weight_d * d[j]

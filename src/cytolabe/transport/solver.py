@@ -11,7 +11,7 @@ import numpy as np
 from .._progress import progress
 from .descent import Point, minimise
 from .kernel import Kernel
-from .plan import Plan, working_dtype
+from .plan import Plan, squared_norms, working_dtype
 from .threads import all_cores
 
 logger = logging.getLogger("cytolabe")
@@ -30,8 +30,8 @@ class BlockPass(Protocol):
     def load(self, cell_factors: np.ndarray, site_factors: np.ndarray) -> None:
         """Start on new factors."""
 
-    def sweep(self, potential: np.ndarray) -> tuple[np.ndarray, float]:
-        """Return the share of the cells that each site receives, and the rows' mean log normaliser."""
+    def sweep(self, potential: np.ndarray, cell_mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the share of the cells' mass that each site receives, and each row's log normaliser."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,20 @@ class Solver:
 
     The potential is `log(density) + dual - |site|^2 / T`. A relaxed marginal is a penalty of
     `T (1 - relax) / relax` times the KL divergence of the sites' shares from `density`, which must be
-    positive and sum to 1.
+    positive and sum to 1. `relax_cells` does the same for the cells' masses, which are otherwise all 1.
     """
 
-    def __init__(self, kernel: BlockPass, cells: np.ndarray, sites: np.ndarray, density: np.ndarray) -> None:
+    def __init__(
+        self,
+        kernel: BlockPass,
+        cells: np.ndarray,
+        sites: np.ndarray,
+        density: np.ndarray,
+        relax_cells: float = 0.0,
+    ) -> None:
+        self._relax_cells, self._cell_mass = relax_cells, np.ones(len(cells))
         self._kernel, self._cells, self._sites, self._density = kernel, cells, sites, density
-        self._squared_norms = np.einsum("ij,ij->i", sites, sites, dtype=np.float64)
+        self._squared_norms = squared_norms(sites)
         self._temperature: float | None = None
         self._dual_in_cost_units = np.zeros(len(sites))
 
@@ -112,7 +120,7 @@ class Solver:
         self._kernel.load(self._cells, site_factors)
 
         def evaluate(dual: np.ndarray) -> Point:
-            received, log_normaliser = self._kernel.sweep(free + dual)
+            received, log_normaliser = self._sweep(free + dual, temperature)
             on_pass()
             if relax == 0:
                 return Point(dual, log_normaliser - density @ dual, received, density)
@@ -130,7 +138,19 @@ class Solver:
             evaluate, start, damping=1 - relax, tolerance=tolerance, max_passes=max_passes
         )
         self._temperature, self._dual_in_cost_units = temperature, point.dual * temperature
-        return Plan(self._cells, site_factors, free + point.dual), point, passes
+        cell_mass = self._cell_mass if self._relax_cells else None
+        return Plan(self._cells, site_factors, free + point.dual, cell_mass), point, passes
+
+    def _sweep(self, potential: np.ndarray, temperature: float) -> tuple[np.ndarray, float]:
+        """The sites' shares, and the cells' part of the objective."""
+        received, log_normalisers = self._kernel.sweep(potential, self._cell_mass)
+        if not self._relax_cells:
+            return received, log_normalisers.mean()
+        # The masses follow from the normalisers, so the shares take a second pass.
+        log_mass = self._relax_cells * (log_normalisers - squared_norms(self._cells) / temperature)
+        log_mean = np.logaddexp.reduce(log_mass) - np.log(len(log_mass))
+        self._cell_mass = np.exp(log_mass - log_mean)
+        return self._kernel.sweep(potential, self._cell_mass)[0], log_mean / self._relax_cells
 
 
 def solve(
@@ -140,6 +160,7 @@ def solve(
     *,
     density: np.ndarray | None = None,
     relax: float = 0.0,
+    relax_cells: float = 0.0,
     tolerance: float = TOLERANCE,
     max_passes: int = MAX_PASSES,
     device: str = "cpu",
@@ -151,7 +172,7 @@ def solve(
     """
     density = np.ones(len(sites)) if density is None else density
     is_open = density > 0
-    problem = cells, sites if is_open.all() else sites[is_open], density[is_open] / density.sum()
+    problem = cells, sites if is_open.all() else sites[is_open], density[is_open] / density.sum(), relax_cells
     if device == "cuda" and working_dtype(cells, sites * (2 / temperature)) != np.float32:
         logger.warning("A plan this cold needs float64, so it is solved on the CPU.")
         device = "cpu"
@@ -167,12 +188,12 @@ def solve(
         return solution
     potential, shares = np.full(len(sites), -np.inf), np.zeros(len(sites))
     potential[is_open], shares[is_open] = solution.plan.potential, solution.site_shares
-    plan = Plan(cells, sites * sites.dtype.type(2 / temperature), potential)
+    plan = replace(solution.plan, site_factors=sites * sites.dtype.type(2 / temperature), potential=potential)
     return replace(solution, plan=plan, site_shares=shares)
 
 
 def _solve_on_gpu(
-    problem: tuple[np.ndarray, np.ndarray, np.ndarray],
+    problem: tuple[np.ndarray, np.ndarray, np.ndarray, float],
     temperature: float,
     *,
     relax: float,
