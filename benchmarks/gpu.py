@@ -12,7 +12,7 @@ import cytolabe as cyl
 from cytolabe.transport.solver import solve
 
 from .mapping.sinkhorn import marginal_error, ott, pot, unit_rows
-from .measure import best_time, show, timed
+from .measure import best_time, show
 
 
 def ours(cells: np.ndarray, sites: np.ndarray, temperature: float) -> np.ndarray:
@@ -34,8 +34,10 @@ def free_memory() -> None:
 
 def measure(name: str, solver: Callable, cells: np.ndarray, sites: np.ndarray, temperature: float) -> dict:
     row = {"solver": name, "T": temperature}
+    run = partial(solver, cells, sites)
+    free_memory()
     try:
-        row["seconds"], potential = best_time(partial(solver, cells, sites, temperature), budget=2)
+        row["seconds"], potential = best_time(partial(run, temperature), warm_up=partial(run, 10.0))
     except RuntimeError as error:  # both libraries' out-of-memory errors
         row["note"] = str(error)[:40]
     else:
@@ -52,12 +54,15 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", help="solvers to run, by the start of their names")
     arguments = parser.parse_args()
     os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = "0.92"
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     cyl.settings.progress = False
     adata, atlas = cyl.datasets.simulated_embryo(
         arguments.size, n_sites=arguments.size, n_markers=250, n_genes=250
     )
     counts = adata.X.toarray()
     cells, sites = unit_rows(np.log1p(counts * (2000 / counts.sum(axis=1, keepdims=True))), atlas.X)
+    seconds, _ = best_time(lambda: cyl.tl.map_to_atlas(adata, atlas, temperature=0.05, device="cuda"))
+    print(f"map_to_atlas at T = 0.05, with {os.cpu_count()} CPU cores for the rest: {seconds:.1f} s")
     solvers = {
         "cytolabe": ours,
         "POT": pot_on_gpu,
@@ -70,11 +75,8 @@ def main() -> None:
             rows += [
                 measure(name, solver, cells, sites, temperature) for temperature in arguments.temperatures
             ]
-            free_memory()
     card = cp.cuda.runtime.getDeviceProperties(0)["name"].decode()
     show(f"{arguments.size:,} x {arguments.size:,}, 250 markers, on {card}", rows)
-    seconds, _ = timed(lambda: cyl.tl.map_to_atlas(adata, atlas, temperature=0.05, device="cuda"))
-    print(f"map_to_atlas at T = 0.05, with {os.cpu_count()} CPU cores for the rest: {seconds:.1f} s")
 
 
 if __name__ == "__main__":

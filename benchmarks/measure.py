@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 
 
-def best_time(call: Callable[[], Any], *, budget: float = 3.0, most: int = 15) -> tuple[float, Any]:
+def best_time(
+    call: Callable[[], Any], *, budget: float = 3.0, most: int = 15, warm_up: Callable[[], Any] | None = None
+) -> tuple[float, Any]:
     """The shortest of as many runs as fit in `budget` seconds, after one that compiles; and the result."""
-    result = call()
+    (warm_up or call)()
     times: list[float] = []
     while sum(times) < budget and len(times) < most:
         time.sleep(0.15)  # idle BLAS threads stop spinning

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import cytolabe as cyl
 
-from . import accuracy, speed
+from . import accuracy, conclusions, speed, spots
 
 PARTS = {
     "published": accuracy.published,
@@ -15,6 +15,14 @@ PARTS = {
     "solver": speed.solver,
     "whole-call": speed.whole_call,
     "interfaces": speed.interfaces,
+    "positions": conclusions.positions,
+    "intervals": conclusions.intervals,
+    "missing-types": conclusions.missing_types,
+    "spatial-genes": conclusions.spatial_genes,
+    "panels": conclusions.marker_panels,
+    "information": conclusions.information,
+    "two-assays": conclusions.two_assays,
+    "spots": spots.composition,
     "peer-accuracy": accuracy.peers,
 }
 

@@ -45,9 +45,9 @@ def solver(folder: Path) -> None:
             }
             errors = [marginal_error(*problem, solution.plan.potential)]
             for name, peer in peers.items():
-                # JAX compiles for each shape, but not for each temperature.
-                run = partial(peer, *problem)
-                row[name], potential = timed(run) if seconds > 0.5 and temperature < 0.2 else best_time(run)
+                row[name], potential = best_time(
+                    partial(peer, *problem), warm_up=partial(peer, cells, sites, 10.0)
+                )
                 errors.append(marginal_error(*problem, potential))
             fastest = min(row[name] for name in peers)
             public, _ = best_time(partial(cyl.tl.map_to_atlas, adata, atlas, temperature=temperature), most=5)

@@ -1,5 +1,7 @@
 """The geometry of an atlas."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -35,3 +37,10 @@ def slides_of(atlas: AnnData, library_key: str | None) -> tuple[np.ndarray, pd.I
     if library_key is None:
         return np.zeros(atlas.n_obs, int), pd.Index([""])
     return obs_groups(atlas, library_key, "library_key")
+
+
+def on_sites(atlas: AnnData, values: np.ndarray, var: pd.DataFrame) -> AnnData:
+    """Values at the sites, with copies of the atlas's `obs`, `obsm` and image."""
+    uns = {"spatial": deepcopy(atlas.uns["spatial"])} if "spatial" in atlas.uns else {}
+    obsm = {name: value.copy() for name, value in atlas.obsm.items()}
+    return AnnData(values, obs=atlas.obs.copy(), var=var, obsm=obsm, uns=uns)

@@ -50,6 +50,13 @@ def test_solve_equals_cpu(temperature, relax):
     assert not plan[:, density == 0].any()
 
 
+def test_relaxed_cells_equal_cpu():
+    rng = np.random.default_rng(2)
+    cells, sites = cloud(rng, 900, 40), cloud(rng, 600, 40)
+    cpu, gpu = (solve(cells, sites, 0.1, relax_cells=0.5, device=device).plan for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(gpu.cell_mass, cpu.cell_mass, rtol=2e-3)
+
+
 def test_public_call_equals_cpu():
     adata, atlas = cyl.datasets.simulated_embryo(500, n_sites=700)
     cpu, gpu = (

@@ -12,13 +12,12 @@ from .._sites import coordinates_of
 from ..transport.costs import QuantileMap, Scaler, Standardizer
 from ..transport.finish import Placed, Sites
 from ..transport.overlap import Landmarks
-from ..transport.plan import Plan
+from ..transport.plan import SUPPORTED_SHARE, Plan
+from ..transport.positions import Positions
 from ..transport.selection import Selection
 from ..transport.solver import Solution
 from .modalities import Data
 from .record import FORMAT_VERSION, digest, read_record, write_record
-
-_SUPPORTED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class StoredMap:
     empty: np.ndarray
     totals: np.ndarray | None
     positions: np.ndarray
+    cell_slides: np.ndarray
 
     @property
     def sites(self) -> Sites:
@@ -49,6 +49,10 @@ class StoredMap:
             np.ascontiguousarray(x[:, :width]) for x in (self.plan.cell_factors, self.plan.site_factors)
         )
         return replace(self.plan, cell_factors=cells, site_factors=sites)
+
+    def position_model(self) -> Positions:
+        """The posterior over positions, not yet calibrated."""
+        return Positions(self.plain_plan, self.record["temperature"], self.sites, self.landmarks.points)
 
     def scalers(self, version: str) -> list[Scaler]:
         """Each batch's scaler of the markers, as `"measured"` or `"denoised"`."""
@@ -80,7 +84,11 @@ def read_map(adata: Data, key: str) -> StoredMap:
     except KeyError as missing:
         raise KeyError(f"The slot {missing} is missing. Run `cytolabe.tl.map_to_atlas` again.") from None
     totals = adata.obs.get(f"{key}_total_counts")
-    return StoredMap(plan, record, empty, None if totals is None else totals.to_numpy(), positions)
+    library = adata.obs.get(f"{key}_library")
+    slides = (
+        np.zeros(len(empty), int) if library is None else pd.Index(record["slide_names"]).get_indexer(library)
+    )
+    return StoredMap(plan, record, empty, None if totals is None else totals.to_numpy(), positions, slides)
 
 
 def solution_record(solution: Solution, sites: Sites, slide_names: pd.Index) -> dict[str, Any]:
@@ -196,6 +204,18 @@ def write_transfer(
         target.obsm[f"{key}_probabilities_{name}"] = probabilities
 
 
+def write_ranking(
+    var: pd.DataFrame, key: str, scores: np.ndarray, p_values: np.ndarray, q_values: np.ndarray
+) -> None:
+    """Store each gene's test for a pattern."""
+    var[f"{key}_score"], var[f"{key}_pval"], var[f"{key}_qval"] = scores, p_values, q_values
+
+
+def write_assignment(adata: Data, key: str, sites: pd.Categorical) -> None:
+    """Store the one site that each cell was given."""
+    adata.obs[f"{key}_assigned_site"] = sites
+
+
 def write_projection(
     projected: AnnData,
     key: str,
@@ -208,7 +228,7 @@ def write_projection(
 ) -> None:
     """Mark an object of projected genes with where they came from and how far they can be trusted."""
     projected.obs[f"{key}_mass"] = mass
-    projected.obs[f"{key}_supported"] = mass >= _SUPPORTED_SHARE * mass.mean()
+    projected.obs[f"{key}_supported"] = mass >= SUPPORTED_SHARE * mass.mean()
     projected.var[f"{key}_marker"] = projected.var_names.isin(stored.record["markers"]["cell_name"])
     projected.var[f"{key}_reliability"] = reliability
     projected.uns["projection"] = {

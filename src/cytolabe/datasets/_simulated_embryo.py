@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, concat
+from mudata import MuData
 from scipy import sparse
 from scipy.special import expit
 
@@ -11,6 +12,7 @@ from ..transport.threads import split
 _SEMI_AXES = np.array([200.0, 72.0, 75.0])  # in micrometres
 _PATTERNS = ("gap", "pair_rule", "dv", "gap", "patch", "dv")
 _BACKGROUND = 0.03
+_PROTEIN_BACKGROUND, _PROTEIN_COUNTS = 0.15, 30
 _GAMMA_SHAPE = 10.0  # of the cell-to-cell variation that is not counting noise
 
 
@@ -21,8 +23,9 @@ def simulated_embryo(
     n_markers: int = 60,
     n_genes: int = 400,
     depth: float = 2000,
+    n_proteins: int = 0,
     rng: int | np.random.Generator | None = 0,
-) -> tuple[AnnData, AnnData]:
+) -> tuple[AnnData | MuData, AnnData]:
     """Simulate half a blastoderm, an atlas of its markers, and cells dissociated from it.
 
     Genes form broad bands along the long axis (`gap1`, ...), seven stripes (`pair_rule1`, ...), dorsoventral
@@ -37,6 +40,9 @@ def simulated_embryo(
         The genes in the atlas, and in the cells.
     depth
         About the counts in a typical cell.
+    n_proteins
+        Adds an assay of this many proteins (`protein1`, ...), all of them in the atlas too. The cells are
+        then a MuData of `rna` and `protein`.
     rng
         The seed.
 
@@ -68,24 +74,26 @@ def simulated_embryo(
     )
 
     abundance = generator.lognormal(0, 0.7, n_genes)
+    # A gene without a pattern is the same share of the counts everywhere, or normalising would give it one.
+    is_flat = (kinds == "flat").to_numpy()
+    output = abundance[~is_flat] @ patterns[~is_flat]
+    relative_output = output / output.mean()
     abundance *= depth / (abundance @ patterns.mean(axis=1))
     origin, size = generator.integers(n_sites, size=n_cells), generator.lognormal(0, 0.35, n_cells)
-    blocks = []
-    for cells in split(n_cells, 4096):
-        means = patterns[:, origin[cells]].T * abundance * size[cells, None]
-        counts = generator.negative_binomial(_GAMMA_SHAPE, _GAMMA_SHAPE / (_GAMMA_SHAPE + means))
-        blocks.append(sparse.csr_matrix(counts, dtype=np.float32))
+    rates = patterns.T * abundance
+    rates[:, is_flat] *= relative_output[:, None]
+    counts = _counts(rates, origin, size, generator)
 
     site_names = np.array([f"site{site}" for site in range(n_sites)], object)
     layers = pd.cut(around, [0, 0.25, 0.7, 1], labels=["mesoderm", "neuroectoderm", "dorsal ectoderm"])
     atlas = AnnData(
-        patterns[:n_markers].T * generator.lognormal(0, 0.1, (n_sites, n_markers)).astype(np.float32),
+        _measured(patterns[:n_markers].T, generator),
         obs=pd.DataFrame({"germ_layer": layers}, index=site_names),
         var=pd.DataFrame(index=names[:n_markers]),
         obsm={"spatial": coordinates},
     )
     adata = AnnData(
-        sparse.vstack(blocks, format="csr"),
+        counts,
         obs=pd.DataFrame(
             {"true_site": pd.Categorical(site_names[origin])},
             index=[f"cell{cell}" for cell in range(n_cells)],
@@ -94,7 +102,33 @@ def simulated_embryo(
         obsm={"true_position": coordinates[origin]},
         varm={"true_pattern": patterns},
     )
-    return adata, atlas
+    if not n_proteins:
+        return adata, atlas
+    proteins = pd.DataFrame(index=[f"protein{protein + 1}" for protein in range(n_proteins)])
+    levels = np.column_stack(
+        [
+            _PROTEIN_BACKGROUND + _pattern(kind, along, around, generator)
+            for kind in np.resize(_PATTERNS, n_proteins)
+        ]
+    )
+    counts = _counts(_PROTEIN_COUNTS * levels, origin, generator.lognormal(0, 0.35, n_cells), generator)
+    mdata = MuData({"rna": adata, "protein": AnnData(counts, obs=adata.obs[[]], var=proteins)})
+    mdata.obs["true_site"], mdata.obsm["true_position"] = adata.obs["true_site"], adata.obsm["true_position"]
+    stained = AnnData(_measured(levels, generator), obs=atlas.obs[[]], var=proteins)
+    return mdata, concat([atlas, stained], axis=1, merge="first")
+
+
+def _counts(
+    rates: np.ndarray, origin: np.ndarray, size: np.ndarray, rng: np.random.Generator
+) -> sparse.csr_matrix:
+    """Cells of these sizes, drawn from the rates at their sites of origin."""
+    means = (rates[origin[cells]] * size[cells, None] for cells in split(len(origin), 4096))
+    blocks = (rng.negative_binomial(_GAMMA_SHAPE, _GAMMA_SHAPE / (_GAMMA_SHAPE + each)) for each in means)
+    return sparse.vstack([sparse.csr_matrix(block, dtype=np.float32) for block in blocks], format="csr")
+
+
+def _measured(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (levels * rng.lognormal(0, 0.1, levels.shape)).astype(np.float32, order="C")
 
 
 def _half_ellipsoid(n_sites: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

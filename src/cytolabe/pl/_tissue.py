@@ -123,6 +123,18 @@ class Tissue:
         return ax.scatter(*self.points.T, s=size, depthshade=False, clip_on=False, **style)
 
 
+def slide_offsets(coordinates: np.ndarray, slides: np.ndarray) -> np.ndarray:
+    """What to add to each slide's coordinates to lay the slides out from left to right."""
+    if not slides.any():
+        return np.zeros((1, coordinates.shape[1]))
+    members = [coordinates[slides == slide] for slide in range(slides.max() + 1)]
+    widths = np.array([np.ptp(each[:, 0]) for each in members])
+    steps = widths + 0.1 * (widths.max() or 1)
+    offsets = -np.array([each.min(axis=0) for each in members])
+    offsets[:, 0] += np.cumsum(steps) - steps
+    return offsets
+
+
 def _signed_axes(orientation: Sequence[str], n_dims: int) -> np.ndarray:
     """The matrix that reorders and flips the coordinates' columns; a line gets a second column of zeros."""
     if sorted(name.removeprefix("-") for name in orientation) != list("xyz"[:n_dims]):

@@ -12,12 +12,12 @@ from matplotlib.patches import Patch
 
 from .._expression import Expression
 from .._genes import as_names, find_genes
-from .._sites import coordinates_of
-from .._slots.atlas import marker_genes, supported_sites
+from .._sites import coordinates_of, slides_of
+from .._slots.atlas import marker_genes, projection_param, supported_sites
 from ..transport.scores import pearson
 from ._panels import GivenAxes, add_colorbar, axes_or_figure, tissue_panels
 from ._text import literal
-from ._tissue import STAIN, Tissue, View
+from ._tissue import STAIN, Tissue, View, slide_offsets
 
 _CHANNELS = {1: ("#00e650",), 2: ("#ff28dc", "#00e650"), 3: ("#ff3c28", "#00e650", "#3c78ff")}
 _UNSTAINED = 0.1
@@ -40,7 +40,8 @@ def virtual_embryo(
     ncols: int = 3,
     layer: str | None = None,
     gene_symbols: str | None = None,
-    spatial_key: str = "spatial",
+    spatial_key: str | None = None,
+    library_key: str | None = None,
     ax: GivenAxes = None,
 ) -> Axes | Figure:
     """Draw genes on an embryo or a tissue section, anterior left and dorsal up.
@@ -73,8 +74,9 @@ def virtual_embryo(
         Panels in a row, where each gene has just one.
     layer, gene_symbols
         The layer of `sites` to draw, and the column of its `var` that names the genes.
-    spatial_key
-        The coordinates in `obsm`.
+    spatial_key, library_key
+        The coordinates in `obsm`, and the `obs` column of slides, which are drawn side by side. By default
+        those of the mapping, or else `"spatial"` and a single slide.
     ax
         Axes to draw on, one for each panel.
 
@@ -90,7 +92,7 @@ def virtual_embryo(
     >>> projected = cyl.tl.project_genes(adata, atlas)
     >>> figure = cyl.pl.virtual_embryo(projected, ["pair_rule1", "dv1"], measured=atlas)
     """
-    names = as_names(genes)
+    names, spatial_key = as_names(genes), spatial_key or projection_param(sites, "spatial_key") or "spatial"
     if overlay and len(names) not in _CHANNELS:
         raise ValueError(
             f"An overlay shows up to three genes, not {len(names)}. Name fewer, or set overlay=False."
@@ -111,6 +113,8 @@ def virtual_embryo(
             for r, is_marker in zip(pearson(values, truth), marker_genes(sites)[columns], strict=True)
         ]
         sources = [(truth, np.ones_like(supported), ["measured"] * len(names)), (values, supported, notes)]
+    slides, _ = slides_of(sites, library_key or projection_param(sites, "library_key"))
+    coordinates += slide_offsets(coordinates, slides)[slides]
     views = [view] if isinstance(view, str) else list(view)
     tissues = [
         Tissue(

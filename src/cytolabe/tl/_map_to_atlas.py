@@ -9,6 +9,7 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._expression import Normalize
+from .._options import check_choice, copy_of, positive, share_or_auto, site_density, wants_matrix
 from .._sites import coordinates_of, slides_of
 from .._slots.atlas import evidence_record, scalers_record, solution_record, write_map
 from .._slots.modalities import Data
@@ -20,7 +21,6 @@ from ..transport.solver import MAX_PASSES, TOLERANCE
 from ..transport.threads import all_cores
 from ._assays import MarkerNames, read_inputs
 from ._markers import Weights
-from ._options import check_choice, copy_of, positive, share_or_auto, site_density, wants_matrix
 from ._query import make_query
 from ._report import report_search, report_solve
 

@@ -1,7 +1,6 @@
 """Predict genes' patterns on the tissue."""
 
 from collections.abc import Iterable, Iterator
-from copy import deepcopy
 from typing import Literal
 
 import numpy as np
@@ -9,12 +8,13 @@ from anndata import AnnData
 
 from .._expression import Normalize
 from .._genes import find_genes
+from .._options import probability, share_or_auto
+from .._sites import on_sites
 from .._slots.atlas import read_map, write_projection
 from .._slots.modalities import Data
 from ..transport.intervals import half_width, local_scale
 from ..transport.neighbors import Neighbors
 from ._assays import Assay
-from ._options import probability, share_or_auto
 
 _N_NOISE_GENES = 32
 
@@ -118,9 +118,7 @@ def project_genes(
         variance > 1e-6 * moments[1] / len(rows), 1 - by_chance / (pattern_variance[:n_genes] + 1e-30), 0
     )
 
-    uns = {"spatial": deepcopy(atlas.uns["spatial"])} if "spatial" in atlas.uns else {}
-    obsm = {name: value.copy() for name, value in atlas.obsm.items()}
-    projected = AnnData(values, obs=atlas.obs.copy(), var=var, obsm=obsm, uns=uns)
+    projected = on_sites(atlas, values, var)
     if width:
         margin = width * local_scale(
             values, means[:, n_genes : 2 * n_genes], np.sqrt(variance, dtype=np.float32)

@@ -79,6 +79,14 @@ def place(
     return Placement(site, spread, entropy, match.clip(0, 1), means)
 
 
+def entropies(plan: Plan) -> np.ndarray:
+    """Each row's entropy in bits."""
+    blocks = plan.map_blocks(
+        lambda _rows, block: normalise_rows(block, plan.bias, plan.bias)[0], "Measuring rows"
+    )
+    return np.concatenate(list(blocks))
+
+
 @compiled
 def normalise_rows(
     block: np.ndarray, bias: np.ndarray, other_bias: np.ndarray

@@ -20,6 +20,7 @@ _LARGEST_FLOAT32_LOGIT = 500.0
 _BLOCK_ROWS = 384  # enough for BLAS to reach its full rate
 _TILE_SITES = 512
 LONGEST_TILE = 2048
+SUPPORTED_SHARE = 0.05  # of the mean mass, below which a site's values rest on cells from elsewhere
 
 
 def squared_norms(points: np.ndarray) -> np.ndarray:
@@ -123,13 +124,13 @@ class Plan:
         self.map_rows(keep, "Ranking sites")
         return sparse.csr_array((values.ravel(), sites.ravel(), np.arange(n_cells + 1) * k), self.shape)
 
-    def means_at_sites(self, values: np.ndarray) -> np.ndarray:
+    def means_at_sites(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`site_means` of values that are at hand."""
         tiles = (
             (cells, values[cells].astype(np.float32, copy=False))
             for cells in split(len(values), LONGEST_TILE)
         )
-        return self.site_means(tiles, values.shape[1])[0]
+        return self.site_means(tiles, values.shape[1])
 
     def cell_means(self, values: np.ndarray) -> np.ndarray:
         """Average the sites' values for each cell, weighted by its row."""

@@ -11,7 +11,7 @@ from .costs import Cost, embed
 from .intervals import residual_quantiles
 from .kernel import Kernel
 from .neighbors import Neighbors
-from .placement import normalise_rows
+from .placement import entropies
 from .plan import Plan
 from .scores import paired_gain, pearson
 from .solver import Solver
@@ -80,12 +80,12 @@ class Trial:
     @property
     def entropy(self) -> float:
         """The mean entropy of a row in bits, over about 50 rows of each plan."""
-        entropies = []
-        for fold, plan in enumerate(self.plans):
-            step = max(1, plan.shape[0] // 50)
-            block = plan.cell_factors[fold % step :: step].astype(plan.dtype) @ plan.site_factors.T
-            entropies.append(normalise_rows(block, plan.bias, plan.bias)[0].mean())
-        return float(np.mean(entropies))
+        step = max(1, self.plans[0].shape[0] // 50)
+        return float(
+            np.mean(
+                [entropies(plan.select(np.s_[k % step :: step])).mean() for k, plan in enumerate(self.plans)]
+            )
+        )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,206 @@
+"""Whether what is built on a map keeps its promises."""
+
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+from anndata import AnnData
+from scipy.spatial import KDTree
+from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
+
+import cytolabe as cyl
+from cytolabe.transport.scores import pearson
+
+from ..measure import show
+from .accuracy import folds
+from .data import NAMES, load, normalized
+from .peers import PEERS
+
+
+def halves(section: AnnData, seed: int) -> tuple[AnnData, AnnData]:
+    order = np.random.default_rng(seed).permutation(section.n_obs)
+    return section[order[::2]].copy(), section[order[1::2]].copy()
+
+
+def thinned(adata: AnnData, share: float) -> AnnData:
+    result = adata.copy()
+    result.X.data = np.random.default_rng(0).binomial(result.X.data.astype(int), share).astype(np.float32)
+    return result
+
+
+def median_error(positions: np.ndarray, truth: np.ndarray) -> float:
+    return float(np.nanmedian(np.linalg.norm(positions - truth, axis=1)))
+
+
+def positions(folder: Path) -> None:
+    """Coverage and size of the 90% sets. The simulations' seeds were not used in designing the method."""
+    cells, atlas = halves(ad.read_h5ad(folder / "xenium" / "section.h5ad"), 1)
+    cases = {
+        "Xenium, random halves": (cells, atlas),
+        "the same, cells thinned to 25%": (thinned(cells, 0.25), atlas),
+        "osmFISH, random halves": halves(load(folder, "osmfish")[1], 1),
+        **{f"simulated, seed {seed}": cyl.datasets.simulated_embryo(rng=seed) for seed in (11, 12, 13)},
+        "simulated, depth 300": cyl.datasets.simulated_embryo(depth=300, rng=14),
+        "simulated, 15 markers": cyl.datasets.simulated_embryo(n_markers=15, n_genes=50, rng=15),
+    }
+    rows = []
+    for name, (cells, atlas) in cases.items():
+        truth = cells.obsm.pop("spatial" if "spatial" in cells.obsm else "true_position")
+        cyl.tl.map_to_atlas(cells, atlas)
+        cells.obsm["known"] = np.where(np.arange(cells.n_obs)[:, None] < 300, truth, np.nan)
+        tested = np.arange(300, min(cells.n_obs, 4300))
+        true_site = KDTree(atlas.obsm["spatial"]).query(truth[tested])[1]
+        row = {"data": name, "median error": median_error(cells.obsm["X_atlas"], truth)}
+        for label, known in (("", None), (", 300 known", "known")):
+            sets = cyl.get.likely_sites(cells, cells=tested, known=known)
+            row[f"coverage{label}"] = sets[np.arange(len(tested)), true_site].mean()
+            row[f"% of sites{label}"] = 100 * sets.mean()
+        rows.append(row)
+    show("Sets of mass 0.9", rows)
+    cells, atlas = next(folds(*load(folder, "xenium")))[:2]
+    truth, plan = cells.obsm["spatial"], PEERS["novoSpaRc"](cells, atlas)
+    estimates = {
+        "X_atlas": cyl.tl.map_to_atlas(cells, atlas, copy=True).obsm["X_atlas"],
+        "novoSpaRc, mean": plan @ atlas.obsm["spatial"] / plan.sum(axis=1, keepdims=True),
+        "novoSpaRc, likeliest site": atlas.obsm["spatial"][plan.argmax(axis=1)],
+    }
+    show(
+        "Median error on Xenium, um", [{name: median_error(each, truth) for name, each in estimates.items()}]
+    )
+
+
+def intervals(folder: Path) -> None:
+    """Coverage of the 90% intervals on genes that the call never saw, and whether reliability tracks r."""
+    rows = []
+    for name in NAMES:
+        covered, r, reliability = [], [], []
+        for cells, atlas, values, truth in folds(*load(folder, name)):
+            cyl.tl.map_to_atlas(cells, atlas)
+            hidden = AnnData(values, obs=cells.obs, obsm=dict(cells.obsm), uns=cells.uns)
+            projected = cyl.tl.project_genes(hidden, atlas, level=0.9, normalize=False)
+            truth = (truth - truth.mean(axis=0)) / (truth.std(axis=0) + 1e-9) * values.std(
+                axis=0
+            ) + values.mean(axis=0)
+            covered.extend(
+                ((projected.layers["lower"] <= truth) & (truth <= projected.layers["upper"])).mean(axis=0)
+            )
+            r.extend(pearson(projected.X, truth))
+            reliability.extend(projected.var["atlas_reliability"])
+        low, high = np.percentile(covered, [10, 90])
+        row = {"data": name, "coverage": np.mean(covered), "10th percentile of genes": low, "90th": high}
+        rows.append(row | {"Spearman of reliability and r": spearmanr(reliability, r)[0]})
+    show("Intervals of level 0.9", rows)
+
+
+def missing_types(folder: Path) -> None:
+    """Each type of 60 or more cells is removed from one half in turn, and looked for in the other."""
+    rows = []
+    for name, key in (("osmfish", "cluster"), ("starmap", "cell_type")):
+        section = load(folder, name)[1]
+        cells, atlas = halves(section, 0)
+        scores = {}
+        for label in section.obs[key].value_counts().loc[lambda counts: counts >= 60].index:
+            cyl.tl.map_to_atlas(cells, atlas[atlas.obs[key] != label])
+            scores[label] = roc_auc_score(cells.obs[key] == label, -cells.obs["atlas_match"].fillna(0))
+        values = np.array(list(scores.values()))
+        row = {
+            "data": name,
+            "types": len(values),
+            "at least 0.9": (values >= 0.9).sum(),
+            "median": np.median(values),
+        }
+        rows.append(
+            row | {"lowest": values.min(), "highest": values.max(), "best found": max(scores, key=scores.get)}
+        )
+    show("AUROC of atlas_match for a type that the atlas lacks", rows)
+
+
+def spatial_genes(folder: Path) -> None:
+    """Real genes, dealt out to the cells anew and added as noise, must be called at the nominal rate."""
+    rows = []
+    for name in ("fly", "xenium"):
+        cells, atlas = load(folder, name)
+        cells, rng = normalized(cells), np.random.default_rng(0)
+        noise = AnnData(
+            rng.permuted(cells.X[:, rng.integers(cells.n_vars, size=5000)], axis=0), obs=cells.obs
+        )
+        both = ad.concat([cells, noise], axis=1)
+        cyl.tl.map_to_atlas(both, atlas)
+        cyl.tl.rank_spatial_genes(both, atlas)
+        real, null = both.var[: cells.n_vars], both.var[cells.n_vars :]
+        row = {
+            "data": name,
+            **{f"noise p < {alpha}": (null["atlas_pval"] < alpha).mean() for alpha in (0.05, 0.01, 0.001)},
+        }
+        is_called = real["atlas_qval"] < 0.05
+        rows.append(
+            row | {"real genes called": is_called.sum(), "markers called": is_called[atlas.var_names].mean()}
+        )
+    show("Genes called", rows)
+
+
+def marker_panels(folder: Path) -> None:
+    """Held-out r on a quarter of the fly's markers, which no panel may pick from; the mean of four quarters."""
+    cells, atlas = load(folder, "fly")
+    cells, scores = normalized(cells), {}
+    for quarter in range(4):
+        hidden = atlas.var_names[quarter::4]
+        pool = atlas[:, ~atlas.var_names.isin(hidden)]
+        panels = [
+            ("rank_markers", cyl.tl.rank_markers(cells, pool, n_markers=40).index),
+            ("most variable in the cells", cells[:, pool.var_names].to_df().var().nlargest(40).index),
+            ("most variable in the atlas", pool.to_df().var().nlargest(40).index),
+            *(("random", np.random.default_rng(seed).permutation(pool.var_names)) for seed in range(5)),
+        ]
+        for name, genes in panels:
+            for size in (20, 40):
+                cyl.tl.map_to_atlas(cells, pool, markers=genes[:size], temperature=0.15, relax=1, smooth=0.7)
+                r = pearson(cyl.tl.project_genes(cells, pool, genes=hidden).X, atlas[:, hidden].X.toarray())
+                scores.setdefault(name, {}).setdefault(size, []).extend(r)
+    show(
+        "Panels",
+        [{"panel": name, **{size: np.mean(r) for size, r in each.items()}} for name, each in scores.items()],
+    )
+
+
+def information(folder: Path) -> None:
+    """In a simulation, counting noise is what a very deep sample of the same embryo does not have."""
+
+    def measure(cells: AnnData, atlas: AnnData) -> dict[str, float]:
+        result = cyl.tl.positional_information(cyl.tl.map_to_atlas(cells, atlas, copy=True), atlas)
+        return {"bits": result.bits, "possible": result.possible, **result.imprecision, **result.per_axis}
+
+    deep = measure(*cyl.datasets.simulated_embryo(depth=1e6))
+    rows = [{"data": "fly", **measure(*load(folder, "fly"))}, {"data": "simulated, depth 1e6", **deep}]
+    for depth in (2000, 500, 150):
+        row = measure(*cyl.datasets.simulated_embryo(depth=depth))
+        rows.append({"data": f"simulated, depth {depth}", **row, "true counting": deep["bits"] - row["bits"]})
+    show("Positional information, bits", rows)
+
+
+def two_assays(folder: Path) -> None:
+    """Median position error from each assay alone, from both, and from their fusion."""
+    from mudata import MuData
+
+    cells, atlas = halves(ad.read_h5ad(folder / "xenium" / "section.h5ad")[::3], 0)
+    split = {"deep": cells[:, ::2].copy(), "shallow": thinned(cells[:, 1::2], 0.3)}
+    simulated, embryo = cyl.datasets.simulated_embryo(depth=300, n_markers=30, n_proteins=15)
+    cases = {
+        "Xenium, genes split": (MuData(split), atlas, cells.obsm["spatial"]),
+        "simulated RNA and protein": (simulated, embryo, simulated.obsm["true_position"]),
+    }
+    rows = []
+    for name, (mdata, sites, truth) in cases.items():
+        cyl.tl.fuse_modalities(mdata)
+        runs = dict(zip(("first alone", "second alone"), mdata.mod.values(), strict=True)) | {
+            "both": mdata,
+            "fused": mdata,
+        }
+        row = {"data": name}
+        for label, data in runs.items():
+            cyl.tl.map_to_atlas(data, sites, fused_key="fused" if label == "fused" else None)
+            errors = np.linalg.norm(data.obsm["X_atlas"] - truth, axis=1)
+            row[label] = f"{np.nanmedian(errors):.3g} / {np.nanmean(errors):.3g}"
+        rows.append(row)
+    show("Position error, median / mean, um", rows)

@@ -1,0 +1,56 @@
+"""The sites that each cell may have come from."""
+
+from scipy import sparse
+
+from .._cells import Cells, find_cells
+from .._slots.atlas import read_map
+from .._slots.modalities import Data
+from ..transport.positions import sites_above
+from ._posterior import calibrated
+
+
+def likely_sites(
+    adata: Data,
+    *,
+    mass: float = 0.9,
+    cells: Cells | None = None,
+    known: str | None = None,
+    atlas_key: str = "atlas",
+) -> sparse.csr_array:
+    """A set of sites for each cell, such that a share `mass` of the cells have their true site in it.
+
+    The share is over all the mapped cells, not for each: that keeps the sets as small as they can be.
+
+    Parameters
+    ----------
+    adata
+        Mapped cells.
+    mass
+        The coverage to aim at.
+    cells
+        Names, positions or a mask; all by default.
+    known
+        A key of `obsm` with some cells' true positions, and NaN for the rest. If these are a random sample,
+        calibrating on them makes the coverage exact, up to sampling error. By default the calibration uses
+        held-out sites of the atlas, noised to the cells' level.
+    atlas_key
+        The `key_added` of the mapping.
+
+    Returns
+    -------
+    Cells by sites, sparse and boolean. An empty cell has no sites.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata, atlas = cyl.datasets.simulated_embryo()
+    >>> cyl.tl.map_to_atlas(adata, atlas)
+    >>> cyl.get.likely_sites(adata, mass=0.9).shape
+    (1500, 3000)
+    """
+    stored = read_map(adata, atlas_key)
+    rows = find_cells(adata.obs_names, slice(None) if cells is None else cells)
+    sets = sites_above(*calibrated(adata, stored, rows, known=known, mass=mass))
+    sets = sparse.csr_array(sets.multiply(~stored.empty[rows, None]))
+    sets.eliminate_zeros()
+    return sets

@@ -1,0 +1,58 @@
+"""Turn cells into points again, with a stored fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .._genes import preview
+from .._slots.atlas import StoredMap
+from .._slots.modalities import Data, obs_groups
+from ..transport.costs import embed, scale_batches
+from ._assays import read_again
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The markers, on the atlas's scale, of the cells that are not empty."""
+
+    stored: StoredMap
+    scaled: np.ndarray
+    empty: np.ndarray
+    totals: np.ndarray | None
+
+    @classmethod
+    def of(cls, data: Data, stored: StoredMap, *, denoised: bool) -> "Encoded":
+        """Read and scale the markers as the fit did."""
+        record = stored.record
+        if "assays" not in record:
+            raise ValueError(
+                "This needs a result of `map_to_atlas`; a reconstruction depends on all its cells and genes at once."
+            )
+        values, empty, totals = read_again(data, stored, denoised=denoised)
+        batches = np.zeros(len(values), int)
+        if "batch_key" in record["params"]:
+            codes, names = obs_groups(data, record["params"]["batch_key"], "batch_key")
+            known = pd.Index(record["batch_names"]).get_indexer(names)
+            if (known < 0).any():
+                raise ValueError(
+                    f"The fit has no batch {preview(names[known < 0])}. Map a new batch with `map_to_atlas`."
+                )
+            batches = known[codes[~empty]]
+        return cls(
+            stored,
+            scale_batches(stored.scalers("denoised" if denoised else "measured"), values, batches),
+            empty,
+            totals,
+        )
+
+    def points(self, used: np.ndarray | bool = True) -> np.ndarray:
+        """The cells' points over the markers that are `used`."""
+        record = self.stored.record
+        return embed(record["params"]["cost"], self.scaled, record["markers"]["weight"].to_numpy() * used)
+
+
+def is_cellwise(stored: StoredMap) -> bool:
+    """Whether each cell's row follows from its own counts alone."""
+    pooled = any(stored.record["params"].get(option) for option in ("groupby", "fused_key", "structure"))
+    return "assays" in stored.record and not pooled

@@ -1,0 +1,93 @@
+"""Place new cells with a saved fit."""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from .._options import copy_of, wants_matrix
+from .._slots.atlas import read_map, write_map
+from .._slots.modalities import Data
+from ..transport.finish import finish
+from ..transport.plan import squared_norms
+from ._encode import Encoded, is_cellwise
+
+
+def place_cells(
+    adata: Data,
+    reference: Data,
+    atlas: Data,
+    *,
+    store_plan: bool | Literal["auto"] = "auto",
+    atlas_key: str = "atlas",
+    copy: bool = False,
+) -> Data | None:
+    """Place new cells with an earlier mapping, without solving again.
+
+    Each cell's row depends on that cell alone, so the reference's own cells get their own rows back. The new
+    cells should come from the same assay, and be normalised alike or be counts.
+
+    Parameters
+    ----------
+    adata
+        The new cells.
+    reference
+        Mapped cells. Only the fit is read, so a single one of them will do.
+    atlas
+        Their atlas.
+    store_plan, copy
+        As in `map_to_atlas`.
+    atlas_key
+        The `key_added` of the mapping, and of the result.
+
+    Returns
+    -------
+    `None`, or with `copy` the annotated copy. Writes the slots of `map_to_atlas`; `uns` holds the reference's
+    record.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata, atlas = cyl.datasets.simulated_embryo()
+    >>> reference = cyl.tl.map_to_atlas(adata[:1000], atlas, copy=True)
+    >>> cyl.tl.place_cells(adata[1000:], reference, atlas, copy=True).obsm["X_atlas"].shape
+    (500, 3)
+    """
+    stored, with_matrix = read_map(reference, atlas_key), wants_matrix(store_plan, adata.n_obs, atlas.n_obs)
+    stored.coordinates(atlas)
+    if not is_cellwise(stored):
+        raise ValueError(
+            "A reconstruction, or a fit made with `groupby`, `fused_key` or `structure`, cannot take cells "
+            "one by one. Map the old and the new cells together."
+        )
+    record = deepcopy(dict(stored.record))
+    encoded = Encoded.of(adata, replace(stored, totals=None), denoised=bool(record.get("denoise")))
+    if encoded.empty.all():
+        raise ValueError("None of the new cells has any expression. Check `adata` and its layers.")
+    plan, temperature = (
+        replace(stored.plain_plan, cell_factors=encoded.points(), cell_mass=None),
+        record["temperature"],
+    )
+    if softness := record["relax_cells"]:
+        # A cell's mass follows from its normaliser, on the scale that the reference's cells set.
+        known = stored.plain_plan.select(np.flatnonzero(~stored.empty)[:100])
+        new, old = (
+            softness * (each.log_normalisers - squared_norms(each.cell_factors) / temperature)
+            for each in (plan, known)
+        )
+        plan = replace(plan, cell_mass=np.exp(new + np.max(np.log(known.masses + 1e-300) - old)))
+    placed = finish(
+        plan, temperature, stored.sites, stored.landmarks, empty=encoded.empty, with_matrix=with_matrix
+    )
+    result = copy_of(adata) if copy else adata
+    write_map(
+        result,
+        atlas_key,
+        record,
+        placed,
+        site_names=atlas.obs_names,
+        empty=encoded.empty,
+        totals=encoded.totals,
+    )
+    return result if copy else None

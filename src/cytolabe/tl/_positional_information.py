@@ -1,0 +1,136 @@
+"""How precisely expression locates a cell."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from .._counts import is_counts
+from .._expression import select_matrix
+from .._slots.atlas import StoredMap, read_map
+from .._slots.modalities import Data
+from ..transport.costs import Standardizer
+from ..transport.information import bits, bits_per_axis, bits_per_marker, split_doubt
+from ..transport.placement import entropies
+from ..transport.threads import all_cores
+from ._encode import Encoded, is_cellwise
+
+_N_SAMPLED = 512
+
+
+@dataclass(frozen=True)
+class PositionalInformation:
+    """What `positional_information` returns; everything is in bits.
+
+    Attributes
+    ----------
+    bits
+        What a cell's expression tells about its site, on average.
+    possible
+        What naming the exact site would tell.
+    imprecision
+        The difference, split into the `atlas`'s own ambiguity, `counting` noise, and the `rest`. `counting`
+        is NaN, and part of the rest, unless the cells are an AnnData of counts, mapped one by one.
+    per_cell
+        Each cell's information.
+    per_site
+        The mean information of the cells that may have come from each site.
+    per_axis
+        The information about each coordinate alone.
+    per_marker
+        What is lost without each marker, which is little where others repeat it.
+    """
+
+    bits: float
+    possible: float
+    imprecision: pd.Series
+    per_cell: pd.Series
+    per_site: pd.Series
+    per_axis: pd.Series
+    per_marker: pd.Series
+
+
+def positional_information(
+    adata: Data, atlas: Data, *, atlas_key: str = "atlas", rng: int | np.random.Generator | None = 0
+) -> PositionalInformation:
+    """Measure in bits how much the cells' expression says about their positions, and what limits it.
+
+    Information is the entropy of the sites' density less that of the calibrated position posterior. The
+    atlas's ambiguity comes from mapping its own held-out sites, and counting noise from halving the counts.
+
+    Parameters
+    ----------
+    adata, atlas
+        Mapped cells, and their atlas.
+    atlas_key
+        The `key_added` of the mapping.
+    rng
+        Seeds the thinning and the sample of cells.
+
+    Returns
+    -------
+    A `PositionalInformation`.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata, atlas = cyl.datasets.simulated_embryo()
+    >>> cyl.tl.map_to_atlas(adata, atlas)
+    >>> information = cyl.tl.positional_information(adata, atlas)
+    >>> round(information.possible, 2), 7 < information.bits < 10
+    (11.55, True)
+    """
+    stored, generator = read_map(adata, atlas_key), np.random.default_rng(rng)
+    coordinates, rows = stored.coordinates(atlas), np.flatnonzero(~stored.empty)
+    if not len(rows):
+        raise ValueError("There is no cell with any expression. Check how `adata` was subset.")
+    some, markers = np.sort(generator.permutation(len(rows))[:_N_SAMPLED]), stored.record["markers"].index
+    with all_cores():
+        model = stored.position_model()
+        sharpness, prior = model.calibrate().sharpness, np.exp(model.log_prior)
+        posterior, possible = (
+            model.posterior(stored.plain_plan.cell_factors[rows], sharpness),
+            float(bits(prior)),
+        )
+        per_cell = np.full(adata.n_obs, np.nan)
+        per_cell[rows] = possible - entropies(posterior)
+        mean = float(per_cell[rows].mean())
+        thinning = _thinned(adata, stored, rows[some], generator)
+        return PositionalInformation(
+            mean,
+            possible,
+            pd.Series(split_doubt(model, stored.landmarks.points, possible - mean, thinning)),
+            pd.Series(per_cell, adata.obs_names),
+            pd.Series(posterior.means_at_sites(per_cell[rows, None])[0][:, 0], atlas.obs_names),
+            pd.Series(
+                bits_per_axis(posterior.select(some), prior, coordinates), list("xyz"[: coordinates.shape[1]])
+            ),
+            pd.Series(bits_per_marker(posterior.select(some), sharpness, len(markers)), markers),
+        )
+
+
+def _thinned(
+    adata: Data, stored: StoredMap, rows: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Some cells' points from all their counts and from half of them; `None` if that cannot be done."""
+    params = stored.record["params"]
+    if stored.totals is None or not is_cellwise(stored):
+        return None
+    cells = adata[rows].to_memory()
+    counts = sparse.csr_array(select_matrix(cells, params.get("layer"), "adata"), dtype=np.float32)
+    if not is_counts(counts):
+        return None
+    encoded = []
+    for share in (1, 0.5):
+        thinned = counts.copy()
+        thinned.data = rng.binomial(counts.data.astype(np.int64), share).astype(np.float32)
+        copy = AnnData(thinned, obs=cells.obs, var=cells.var, layers={params.get("layer", "counts"): thinned})
+        encoded.append(Encoded.of(copy, replace(stored, totals=None), denoised=stored.record["denoise"]))
+    full, half = encoded
+    # Fewer counts also shift the logs, which a mapping would standardise away.
+    spread, center = full.scaled.std(axis=0), full.scaled.mean(axis=0)
+    return full.points(), replace(
+        half, scaled=Standardizer.fit(half.scaled)(half.scaled) * spread + center
+    ).points()

@@ -1,0 +1,70 @@
+"""Test genes for patterns against the same values in permuted cells.
+
+Projection is linear, so the variance of a pattern is a quadratic form in the gene's values. A few cell
+vectors capture it, and permuting those vectors is permuting the cells, for all the genes at once.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import sparse, stats
+
+from .mapping import group_means
+from .plan import SUPPORTED_SHARE, Plan
+
+_RANK = 24
+_N_PERMUTATIONS = 99
+
+
+def depth_bins(depth: np.ndarray) -> np.ndarray:
+    """Up to 50 bins of at least 20 cells of similar depth."""
+    n_bins = int(np.clip(len(depth) // 20, 1, 50))
+    return np.argsort(np.argsort(depth, kind="stable")) * n_bins // len(depth)
+
+
+def pattern_basis(
+    plan: Plan, smoother: sparse.csr_array, bins: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Cells x rank, such that `|basis.T @ values|^2` is the leading part of the pattern's variance."""
+    basis = rng.standard_normal((plan.shape[0], _RANK), np.float32)
+    for _ in range(2):
+        means, mass = plan.means_at_sites(basis - group_means(basis, bins)[bins])
+        supported = mass >= SUPPORTED_SHARE * mass.mean()
+        patterns = smoother @ means
+        patterns[supported] = _orthonormal(patterns[supported] - patterns[supported].mean(axis=0))
+        patterns[~supported] = 0
+        per_unit_mass = smoother.T @ patterns / np.maximum(mass, SUPPORTED_SHARE * mass.mean())[:, None]
+        basis = (plan.cell_means(per_unit_mass.astype(np.float32)) * plan.masses[:, None]).astype(np.float32)
+    return basis - group_means(basis, bins)[bins]
+
+
+def permutation_test(
+    basis: np.ndarray,
+    bins: np.ndarray,
+    tiles: Iterable[tuple[slice, np.ndarray]],
+    n_genes: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each gene's pattern variance over its mean under the null, and its p-value; NaN if it is constant."""
+    orders = np.tile(np.arange(len(bins), dtype=np.int32)[:, None], 1 + _N_PERMUTATIONS)
+    for members in (np.flatnonzero(bins == each) for each in range(bins.max() + 1)):
+        orders[members, 1:] = rng.permuted(orders[members, 1:], axis=0)
+    sums = np.zeros((orders.shape[1] * _RANK, n_genes), np.float32)
+    lowest, highest = np.full(n_genes, np.inf), np.full(n_genes, -np.inf)
+    for cells, tile in tiles:
+        sums += basis[orders[cells]].reshape(len(tile), -1).T @ tile
+        lowest, highest = np.minimum(lowest, tile.min(axis=0)), np.maximum(highest, tile.max(axis=0))
+    sums = sums.reshape(-1, _RANK, n_genes)
+    variances = np.einsum("prg,prg->pg", sums, sums).astype(float)
+    variances[:, lowest == highest] = np.nan
+    # The log of a sum of squares is close to normal, which carries the p-values beyond 1 / 100.
+    observed, null = np.log(variances[0] + 1e-300), np.log(variances[1:] + 1e-300)
+    spread = null.std(axis=0, ddof=1) * np.sqrt(1 + 1 / _N_PERMUTATIONS) + 1e-30
+    p_values = stats.t.sf((observed - null.mean(axis=0)) / spread, _N_PERMUTATIONS - 1)
+    return variances[0] / (variances[1:].mean(axis=0) + 1e-300), p_values
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the columns, padded with zeros where they do not span enough."""
+    left, singular, _ = np.linalg.svd(columns, full_matrices=False)
+    return np.pad(left * (singular > 1e-5 * singular[0]), ((0, 0), (0, columns.shape[1] - len(singular))))

@@ -1,0 +1,191 @@
+"""Calibrated positions.
+
+A plan row says which sites a cell resembles. Where it was is a question about neighbourhoods, so the
+posterior compares the cell with each site's profile averaged over its neighbours. Its sharpness, and the
+probability below which a site leaves a cell's set, are learned from cells whose sites are known: the user's,
+or else held-out sites of the atlas, noised until they fit it as badly as the real cells do.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .costs import shaped_like
+from .finish import Sites
+from .neighbors import Neighbors
+from .placement import entropies
+from .plan import Plan, squared_norms
+
+NEIGHBOR_SHARE = 0.8
+
+_N_TRIALS = 1000
+_HELD_OUT_SHARE = 8  # one site in this many at a time
+_SHARPNESS_LADDER = np.geomspace(2, 256, 15)  # in units where unrelated points cost 2
+_ALONG_THE_TISSUE = 0.8
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Cells whose true sites are known, and the neighbourhood profiles that they are compared with."""
+
+    cells: np.ndarray
+    truth: np.ndarray
+    profiles: np.ndarray
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The posterior's inverse temperature, and the probability that it gave each trial's true site."""
+
+    sharpness: float
+    scores: np.ndarray
+
+    def threshold(self, mass: float) -> float:
+        """The probability that the true site reaches in a share `mass` of cells: split conformal prediction."""
+        n_missed = int((len(self.scores) + 1) * (1 - mass))
+        return float(np.sort(self.scores)[n_missed - 1]) if n_missed else 0.0
+
+
+class Positions:
+    """The position posterior of a plan whose factors are points; `sample` stands for all of its cells."""
+
+    def __init__(self, plan: Plan, temperature: float, sites: Sites, sample: np.ndarray) -> None:
+        self._plan, self._sample = plan, sample
+        self._points = plan.site_factors * np.float32(temperature / 2)
+        self._reshape = shaped_like(self._points)
+        self._smoother = Neighbors(sites.coordinates, sites.slides).smoother(NEIGHBOR_SHARE)
+        self._is_open = is_open = sites.density > 0
+        self.log_prior = np.full(len(is_open), -np.inf)
+        self.log_prior[is_open] = np.log(sites.density[is_open] / sites.density.sum())
+        dual = np.zeros(len(is_open))
+        dual[is_open] = (plan.potential[is_open] - self.log_prior[is_open]) * temperature + squared_norms(
+            self._points[is_open]
+        )
+        dual[is_open] -= dual[is_open].mean()
+        self._dual = self._smoother @ dual
+        self.profiles = self._reshape(self._smoother @ self._points)
+
+    def posterior(self, cells: np.ndarray, sharpness: float, profiles: np.ndarray | None = None) -> Plan:
+        """Each cell's probability of each site."""
+        profiles = self.profiles if profiles is None else profiles
+        potential = self.log_prior + sharpness * (self._dual - squared_norms(profiles))
+        return Plan(cells, profiles * np.float32(2 * sharpness), potential)
+
+    def calibrate(self, trials: list[Trials] | None = None) -> Calibration:
+        """Sharpen while the true sites gain probability; by default on stand-ins for the real cells."""
+        trials = trials or self.stand_ins(self.noise_level(self._sample))
+        unit = float(self._sample.var(axis=0).sum() + self._points.var(axis=0).sum()) / 2 or 1.0
+        floor, best, best_fit = 0.01 / self._is_open.sum(), None, -np.inf
+        for sharpness in _SHARPNESS_LADDER / unit:
+            scores = np.concatenate([self._true_site_probability(each, sharpness) for each in trials])
+            fit = np.log(scores + floor).mean()
+            if best and fit < best_fit:
+                break
+            best, best_fit = Calibration(sharpness, scores), fit
+        assert best
+        return best
+
+    def bits_of_doubt(self, trials: list[Trials]) -> float:
+        """The mean entropy of the posterior that is calibrated on these trials."""
+        sharpness = self.calibrate(trials).sharpness
+        return float(
+            np.concatenate([entropies(self.posterior(t.cells, sharpness, t.profiles)) for t in trials]).mean()
+        )
+
+    def stand_ins(self, noise_level: float, most: int = _N_TRIALS) -> list[Trials]:
+        """Held-out sites with noise added, as cells."""
+        each = -(-most // len(self._held_out))
+        return [
+            Trials(
+                self._reshape(self._points[truth[:each]] + np.float32(noise_level) * noise[:each]),
+                truth[:each],
+                profiles,
+            )
+            for truth, noise, profiles in self._held_out
+        ]
+
+    def noise_level(self, cells: np.ndarray) -> float:
+        """The noise at which stand-ins are as far from their nearest profile as `cells` are."""
+        target = self._mismatch(cells[:: -(-len(cells) // 512)], self.profiles)
+        low, high = 0.0, 4.0
+        for _ in range(9):
+            middle = (low + high) / 2
+            mismatch = np.mean(
+                [self._mismatch(each.cells, each.profiles) for each in self.stand_ins(middle, 320)]
+            )
+            low, high = (middle, high) if mismatch < target else (low, middle)
+        return low
+
+    @cached_property
+    def _held_out(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Groups of sites, a direction of noise for each, and the profiles without that group."""
+        rng, points = np.random.default_rng(0), self._points
+        order = rng.permutation(np.flatnonzero(self._is_open))
+        size = int(np.clip(len(order) // _HELD_OUT_SHARE, 1, _N_TRIALS))
+        n_groups = min(-(-_N_TRIALS // (2 * size)), len(order) // size)
+        fitted = self._reshape(
+            Plan(self._sample, self._plan.site_factors, self._plan.potential)
+            .cell_means(points)
+            .astype(np.float32)
+        )
+        residuals = self._sample - fitted
+        groups = []
+        for group in np.split(order[: n_groups * size], n_groups):
+            kept = np.ones(len(points), np.float32)
+            kept[group] = 0
+            profiles = (
+                self._smoother @ (points * kept[:, None]) / np.maximum(self._smoother @ kept, 1e-12)[:, None]
+            )
+            truth = np.resize(group, -(-_N_TRIALS // n_groups))
+            groups.append(
+                (truth, self._noise(points[truth], fitted, residuals, rng), self._reshape(profiles))
+            )
+        return groups
+
+    def _noise(
+        self, points: np.ndarray, fitted: np.ndarray, residuals: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Residuals of similar cells, with random signs, plus noise shaped like the atlas's own variation.
+
+        Residuals alone would miss the errors that move a cell along the tissue, as the fit absorbs those.
+        """
+        distances = squared_norms(fitted).astype(np.float32) - 2 * points @ fitted.T
+        k = min(20, len(fitted))
+        similar = np.argpartition(distances, k - 1, axis=1)[
+            np.arange(len(points)), rng.integers(k, size=len(points))
+        ]
+        across = residuals[similar] * rng.choice(np.float32([-1, 1]), points.shape)
+        some = self._points[rng.integers(len(self._points), size=256)]
+        some -= some.mean(axis=0)
+        along = (
+            rng.standard_normal((len(points), len(some)), np.float32)
+            @ some
+            / np.float32(np.linalg.norm(some) or 1)
+        )
+        return across + np.float32(_ALONG_THE_TISSUE) * np.linalg.norm(across, axis=1, keepdims=True) * along
+
+    def _mismatch(self, cells: np.ndarray, profiles: np.ndarray) -> float:
+        """The mean squared distance to the nearest open profile."""
+        bias = np.where(self._is_open, -squared_norms(profiles), -np.inf).astype(np.float32)
+        peaks = Plan(cells, 2 * profiles, bias).map_blocks(
+            lambda _, block: (block + bias).max(axis=1), "Calibrating"
+        )
+        return float((squared_norms(cells) - np.concatenate(list(peaks))).mean())
+
+    def _true_site_probability(self, trials: Trials, sharpness: float) -> np.ndarray:
+        plan = self.posterior(trials.cells, sharpness, trials.profiles)
+        products = np.einsum("ij,ij->i", trials.cells, plan.site_factors[trials.truth])
+        return np.exp(products + plan.bias[trials.truth] - plan.log_normalisers)
+
+
+def sites_above(posterior: Plan, threshold: float) -> sparse.csr_array:
+    """The sites of at least this probability, and always each cell's likeliest."""
+
+    def keep(_rows: slice, block: np.ndarray) -> sparse.csr_array:
+        lowest = np.minimum(block.max(axis=1, keepdims=True), threshold)
+        return sparse.csr_array((block >= lowest) & np.isfinite(posterior.potential))
+
+    blocks = posterior.map_rows(keep, "Finding likely sites")
+    return sparse.vstack(blocks, format="csr") if blocks else sparse.csr_array(posterior.shape, dtype=bool)
