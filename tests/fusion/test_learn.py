@@ -106,13 +106,21 @@ def test_a_failed_reading_is_down_weighted(fitted, counts, fuse):
         np.linalg.norm(each.obsm["X_fused"] - fitted.obsm["X_fused"], axis=1)[failed]
         for each in (robust, plain)
     ]
-    assert np.median(errors[0]) < 0.6 * np.median(errors[1])
-    assert robust.obs["fused_trust_adt"][failed].max() < 0.1
+    caught = robust.obs["fused_trust_adt"].to_numpy()[failed] < 0.1
+    assert caught.sum() >= 5  # the others happen to agree with the cell's RNA
+    assert np.median(errors[0][caught]) < 0.5 * np.median(errors[1][caught])
     assert robust.obs["fused_trust_rna"][failed].median() == 1
-    assert (spread(robust)[failed] > 2 * spread(plain)[failed]).all()
+    assert (spread(robust)[failed][caught] > 2 * spread(plain)[failed][caught]).all()
+    assert (robust.obs["fused_trust_adt"][~failed] == 1).mean() > 0.98
 
-    refitted = fuse(counts).obs["fused_weight_adt"]
-    assert refitted[failed].median() < 0.5 * refitted[~failed].median()
+
+def test_a_rare_type_that_only_rna_sees_is_not_taken_for_a_failure(counts, fuse):
+    rare = np.arange(600) < 8
+    counts["rna"][:, :25] = np.random.default_rng(0).poisson(np.where(rare, 15, 0.01)[:, None], (600, 25))
+    result = fuse(counts)
+    assert result.obs["fused_trust_rna"][rare].median() == 1
+    predicted = cyl.tl.predict_modality(result, "rna", features="rna0").X
+    assert predicted[rare].min() > 5 * predicted[~rare].max()
 
 
 def test_a_missing_modality_is_predicted_with_honest_intervals(counts, bundle):

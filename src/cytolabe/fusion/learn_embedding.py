@@ -94,7 +94,7 @@ def _count_axes(
     usable = (variance > 0) & (noise > 0) & (np.bincount(logged.slope.indices, minlength=len(noise)) >= 3)
     if not usable.any():
         return _no_axes(values)
-    floor = 0.1 * np.median(noise[usable])
+    floor = 0.4 * np.median(noise[usable])
     features = _best(np.where(usable, variance / (noise + floor), 0), kind)
     values, variances = _for_blas(pick_columns(values, features)), pick_columns(logged.variance, features)
 
@@ -103,7 +103,7 @@ def _count_axes(
     row_weights = 1 / np.maximum(row_noise, row_noise.mean() / 3)
     row_weights /= row_weights.sum()
     noise = np.maximum(row_weights @ variances, 1e-3 * floor)
-    least = noise + 0.1 * noise.mean()
+    least = noise + 0.05 * noise.mean()
     if transform.name == "log1p":
         weights, shrinkage, left_over = factor_analysis(
             values, row_weights, least, max_rank=_MAX_RANK, rounds=2, rng=rng

@@ -79,7 +79,7 @@ class Model:
         evidence = self.evidence(readings)
         posterior = solve(self.prior, evidence)
         log_odds, trust = failure_odds(self.prior, evidence, posterior)
-        faults = [np.zeros(len(trust)), *log_odds.T]
+        faults = [np.zeros(len(trust)), log_odds]
         if self.doublets is not None:
             complete = np.all([each.scale > 0 for each in evidence], axis=0)
             faults.append(np.where(complete, self.doublets.log_odds(self.scale(posterior.mean)), -np.inf))

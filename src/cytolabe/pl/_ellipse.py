@@ -10,6 +10,8 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Ellipse
 from scipy import special
 
+from .._options import probability
+
 _MOST_VECTOR_SHAPES = 2000
 
 
@@ -28,9 +30,7 @@ class Size:
             if level is not None or not 0 < sigmas < np.inf:
                 raise ValueError("Give either `level`, a probability, or `sigmas`, a positive number.")
             return cls(sigmas, sigmas, f"{sigmas:g}-sigma")
-        level = 0.9 if level is None else level
-        if not 0 < level < 1:
-            raise ValueError(f"level={level!r} must be a probability between 0 and 1, such as 0.9.")
+        level = 0.9 if level is None else probability("level", level)
         return cls(
             float(np.sqrt(-2 * np.log1p(-level))), float(special.ndtri((1 + level) / 2)), f"{100 * level:g}%"
         )

@@ -10,12 +10,12 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._genes import as_names
+from .._options import check_choice, copy_of
 from .._slots.fused import StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
 from .._slots.modalities import Data, check_shared_cells, default_names, find_modality, in_x, per_modality
 from .._slots.record import check_key
 from ._known_sensors import Start, fuse_known, read_prior
 from ._learned_sensors import in_order_of_fit, learn_and_read
-from ._options import check_choice
 
 
 def fuse_modalities(
@@ -199,7 +199,7 @@ def fuse_modalities(
         "normalize": normalize,
         "rng": rng if isinstance(rng, Integral) else None,
     }
-    data = data.copy() if copy else data
+    data = copy_of(data) if copy else data
     write_fusion(data, key_added, fusion, model=model, origins=origins, params=params)
     return data if copy else None
 

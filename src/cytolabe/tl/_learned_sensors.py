@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from .._genes import preview
+from .._options import check_choice
 from .._slots.fused import StoredFusion
 from .._slots.modalities import Data, Modality, obs_groups, per_modality
 from ..fusion.embedding import Readings
 from ..fusion.learn import Batches, learn_model, read_new_cells
 from ..fusion.model import Model
 from ..fusion.source import Source
-from ._options import check_choice
 
 KINDS = ("rna", "protein", "atac", "values", "embedding")
 

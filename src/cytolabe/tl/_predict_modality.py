@@ -9,6 +9,7 @@ from scipy import special
 
 from .._cells import Cells, find_cells
 from .._genes import as_names, preview
+from .._options import probability
 from .._settings import settings
 from .._slots.fused import read_fusion
 from .._slots.modalities import Data
@@ -48,8 +49,7 @@ def predict_modality(
     counts scaled to a total of `uns["target_sum"]`, `"log"` for `log1p(counts / 3)`, or `"clr"` for that less
     the cell's mean. Other values keep their own units.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level={level!r} must be a probability between 0 and 1, such as 0.9.")
+    level = probability("level", level)
     stored = read_fusion(data, fused_key)
     names = stored.features(modality)
     if features is not None and len(missing := as_names(features).difference(names)):

@@ -1,0 +1,1 @@
+"""Benchmarks of `tl.fuse_modalities`. Run `python -m benchmarks.fusion --help`."""
