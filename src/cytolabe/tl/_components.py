@@ -1,0 +1,34 @@
+"""Read the principal components that say which cells are alike."""
+
+import numpy as np
+
+from .._expression import Expression
+from .._genes import preview
+from ..transport.components import Components
+from ..transport.programs import N_GENES
+from ..transport.selection import sample
+from ._markers import excess_variance
+
+_FEWEST_CELLS = 10
+
+
+def read_components(cells: Expression, rng: np.random.Generator) -> tuple[Components, np.ndarray, np.ndarray]:
+    """The components of the most variable genes, their scores in the cells that are not empty, and the genes."""
+    rows, variances = np.flatnonzero(~cells.empty), cells.moments[1]
+    if len(rows) < _FEWEST_CELLS:
+        raise ValueError(
+            f"A tissue cannot be laid out from {len(rows)} cells. It takes {_FEWEST_CELLS} or more."
+        )
+    if (broken := cells.informative & ~np.isfinite(variances)).any():
+        raise ValueError(
+            f"adata has NaN or infinite values in {preview(cells.names[broken])}. Fill them in, or remove these genes."
+        )
+    genes = np.flatnonzero(cells.informative & (variances > 0))
+    if not len(genes):
+        raise ValueError("No gene varies among the cells, so nothing can place them. Check `layer`.")
+    if len(genes) > N_GENES:
+        genes = np.sort(genes[np.argsort(-excess_variance(cells, genes))[:N_GENES]])
+    values = cells.dense(genes, rows[sample(len(rows), rng)])
+    components = Components.fit(values, rng)
+    blocks = [values] if len(values) == len(rows) else (block for _, block in cells.blocks(genes, rows))
+    return components, np.vstack([components(block) for block in blocks], dtype=np.float32), genes
