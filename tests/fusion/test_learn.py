@@ -149,7 +149,7 @@ def test_a_measured_zero_differs_from_not_measured(counts, types, fuse):
     zero, missing = np.flatnonzero(types == 1)[:2]
     marker[zero], marker[missing] = 0, np.nan
     weight = fuse({"rna": counts["rna"], "adt": marker}).obs["fused_weight_adt"]
-    assert weight.iloc[zero] > 0.02
+    assert 0.02 < weight.iloc[zero] < weight[types == 0].median()
     assert weight.iloc[missing] == 0
 
 

@@ -134,7 +134,7 @@ def test_the_stored_layout_is_that_of_format_version_1(fitted):
 
     record = fitted.uns["fused"]
     embedding = """kind seen unseen signal_fraction transform.name transform.target transform.logged
-        projection.features projection.weights projection.center projection.least_noise
+        projection.features projection.weights projection.center
         projection.gaps.intercept
         projection.gaps.slopes projection.gaps.variance decoder.intercept decoder.slopes decoder.variance
         depth.depths depth.gain depth.offset depth.noise depth.widening_depths depth.widening"""

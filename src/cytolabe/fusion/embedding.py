@@ -57,15 +57,12 @@ class Projection:
         The reading is `values[:, features] @ weights - center`.
     gaps
         Predicts features that are NaN from the others.
-    least_noise
-        The floor of a cell's noise variance, where 1 is typical.
     """
 
     features: np.ndarray
     weights: np.ndarray
     center: np.ndarray
     gaps: Regression
-    least_noise: float
 
     def read(self, prepared: Block, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
         """Raw readings, and each one's noise variance."""
@@ -73,8 +70,10 @@ class Projection:
             values, noise = pick_columns(prepared, self.features), np.ones(prepared.shape[0])
         else:
             values, variance, _ = transform.log(prepared, self.features)
+            if transform.name == "log":  # a zero shows no variance, but is no surer than a count of one
+                variance = dense(variance) + (dense(values) == 0) * np.log1p(_PROTEIN_FACTOR) ** 2
             noise = variance @ (self.weights**2).sum(axis=1) / max(self.weights.shape[1], 1)
-        reading, noise = values @ self.weights - self.center, np.maximum(noise, self.least_noise)
+        reading, noise = values @ self.weights - self.center, np.maximum(noise, 1e-6)
         incomplete = np.flatnonzero(np.isnan(reading).any(axis=1))
         if len(incomplete):
             filled, added = fill_gaps(dense(values[incomplete]), self.gaps, self.weights)
