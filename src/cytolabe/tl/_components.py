@@ -13,7 +13,7 @@ _FEWEST_CELLS = 10
 
 
 def read_components(cells: Expression, rng: np.random.Generator) -> tuple[Components, np.ndarray, np.ndarray]:
-    """The components of the most variable genes, their scores in the cells that are not empty, and the genes."""
+    """The most variable genes' components, their scores in the cells that are not empty, and the genes."""
     rows, variances = np.flatnonzero(~cells.empty), cells.moments[1]
     if len(rows) < _FEWEST_CELLS:
         raise ValueError(
@@ -21,7 +21,8 @@ def read_components(cells: Expression, rng: np.random.Generator) -> tuple[Compon
         )
     if (broken := cells.informative & ~np.isfinite(variances)).any():
         raise ValueError(
-            f"adata has NaN or infinite values in {preview(cells.names[broken])}. Fill them in, or remove these genes."
+            f"adata has NaN or infinite values in {preview(cells.names[broken])}. "
+            "Fill them in, or remove these genes."
         )
     genes = np.flatnonzero(cells.informative & (variances > 0))
     if not len(genes):

@@ -180,7 +180,7 @@ def _read_tissue(
 ) -> tuple[Sites, pd.Index]:
     if not isinstance(sites, AnnData):
         raise TypeError(
-            f"sites must be an AnnData, not {type(sites).__name__}. `cytolabe.geometry.from_points` makes one."
+            f"sites must be an AnnData, not {type(sites).__name__}. Use `cytolabe.geometry.from_points`."
         )
     slides, slide_names = slides_of(sites, None)
     tissue = Sites(coordinates_of(sites, spatial_key), slides, site_density(sites, density, layer))
@@ -240,8 +240,8 @@ def _report_order(record: Mapping[str, Any], *, is_oriented: bool) -> None:
     order = f"its strongest pattern has {record['spatial_order']:.2g} times the variance that chance allows"
     if not record["better_than_shuffled"]:
         warnings.warn(
-            f"The cells show no spatial order, and this layout is no better than one of shuffled genes: {order}. "
-            "Do not draw conclusions from it. Check `layer` and `use_rep`, or add cells.",
+            f"The cells show no spatial order, and this layout is no better than shuffled genes give: "
+            f"{order}. Do not draw conclusions from it. Check `layer` and `use_rep`, or add cells.",
             stacklevel=3,
         )
         return

@@ -19,6 +19,7 @@ _N_SITE_NEIGHBORS = 8
 _N_CELL_NEIGHBORS = 10
 _N_DIFFUSION_MODES = 24
 _N_STAND_INS = 4
+_FEATURE_WEIGHT = 0.6
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ class Geodesics:
     landmarks: np.ndarray
 
     @classmethod
-    def fit(cls, coordinates: np.ndarray, rng: np.random.Generator) -> "Geodesics":
+    def fit(cls, coordinates: np.ndarray) -> "Geodesics":
         """Walk the graph of neighbouring sites, of which at least two must be distinct."""
         nodes, first_site, node_of_site = np.unique(
             coordinates, axis=0, return_index=True, return_inverse=True
         )
         lengths, neighbors = KDTree(nodes).query(nodes, min(_N_SITE_NEIGHBORS + 1, len(nodes)))
-        graph, landmarks = _graph(neighbors, lengths, len(nodes)), rng.permutation(len(nodes))[:_N_LANDMARKS]
+        graph, landmarks = _graph(neighbors, lengths, len(nodes)), even_sample(nodes, _N_LANDMARKS)
         distances = dijkstra(graph.maximum(graph.T), indices=landmarks).T
         if (apart := np.isinf(distances)).any():  # the straight line bridges a graph's pieces
             distances[apart] = cdist(nodes, nodes[landmarks])[apart]
@@ -53,7 +54,7 @@ class Geodesics:
 
 
 def cell_factors(features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Half diffusion over the cells' graph, which unrolls a curved gradient, and half the features themselves.
+    """Diffusion over the cells' graph, which unrolls a curved gradient, with some of the features.
 
     The graph is of a sample; any other cell takes the mean of its nearest cells there.
     """
@@ -64,7 +65,7 @@ def cell_factors(features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if len(nodes) < len(features):
         stand_ins = index.kneighbors(features, _N_STAND_INS, return_distance=False)
         diffusion = _graph(stand_ins, np.ones(stand_ins.shape), len(nodes)) @ diffusion
-    both = np.hstack([_tamed(diffusion), _tamed(features)])
+    both = np.hstack([_tamed(diffusion), _FEATURE_WEIGHT * _tamed(features)])
     return unit_variance(both @ _leading_axes(both.T @ both)[1])
 
 
@@ -74,9 +75,17 @@ def is_curve(coordinates: np.ndarray) -> bool:
     if min(nodes.shape[1], len(nodes) - 1) <= 1:
         return True
     k = min(np.clip(len(nodes) // 8, 4, 16), len(nodes))
-    around = nodes[KDTree(nodes).query(nodes[:: -(-len(nodes) // _N_LANDMARKS)], k)[1]]
+    around = nodes[KDTree(nodes).query(nodes[even_sample(nodes, _N_LANDMARKS)], k)[1]]
     extents = np.linalg.svd(around - around.mean(axis=1, keepdims=True), compute_uv=False)
     return bool(np.median(extents[:, 1] / extents[:, 0]) < 0.25)
+
+
+def even_sample(coordinates: np.ndarray, most: int) -> np.ndarray:
+    """Sites that cover the tissue evenly, as a random sample does not: every nth in a k-d tree's order."""
+    count = min(most, len(coordinates))
+    return KDTree(coordinates, leafsize=1).indices[
+        (2 * np.arange(count) + 1) * len(coordinates) // (2 * count)
+    ]
 
 
 def unit_variance(points: np.ndarray) -> np.ndarray:

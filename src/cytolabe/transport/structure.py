@@ -11,7 +11,7 @@ from itertools import chain, islice, product, repeat
 import numpy as np
 
 from .._progress import progress
-from .closeness import Geodesics, cell_factors, unit_variance
+from .closeness import Geodesics, cell_factors, even_sample, unit_variance
 from .finish import Sites
 from .kernel import Kernel
 from .plan import squared_norms
@@ -22,9 +22,9 @@ N_STARTS = 12
 
 _SEARCH_SHARE = 0.65
 _STEP_TOLERANCE = 0.03
-_SETTLED = 0.02  # the relative change of the link at which the steps stop
+_SETTLED = 0.01  # the relative change of the link at which the steps stop
 # In typical distances between sites. Close range sharpens a layout that markers hold, and warps a free one.
-_LONG_RANGE, _CLOSE_RANGE = 1.0, 0.4
+_LONG_RANGE, _CLOSE_RANGE = 4.0, 0.4
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,9 @@ class Stage:
     steps: int
 
 
-_SEARCH = Stage(n_cells=1024, n_sites=256, temperature=0.1, steps=12)
-_REFINEMENT = Stage(n_cells=2048, n_sites=1024, temperature=0.04, steps=10)
+_SKETCH = Stage(n_cells=1024, n_sites=192, temperature=0.1, steps=10)
+_CONTEST = Stage(n_cells=1536, n_sites=512, temperature=0.06, steps=6)
+_REFINEMENT = Stage(n_cells=2048, n_sites=1024, temperature=0.025, steps=16)
 
 
 @dataclass(frozen=True)
@@ -119,23 +120,25 @@ def align(
     """Lay the cells' graph, built on `features`, over the sites' graph; there may be no marker columns."""
     density = tissue.density
     marker_scale = float(np.sqrt(site_markers[density > 0].var(axis=0).sum())) or 1.0
-    # Each stage takes the first rows of these, and so stays the same size however large the tissue is.
-    cell_order, site_order = rng.permutation(len(features)), rng.permutation(np.flatnonzero(density > 0))
+    cell_order, is_open = rng.permutation(len(features)), np.flatnonzero(density > 0)
 
     def problem(cells: Side, sites: Side, share: float, stage: Stage) -> Problem:
-        some_cells, some_sites = cell_order[: stage.n_cells], site_order[: stage.n_sites]
+        some_cells = cell_order[: stage.n_cells]
+        some_sites = is_open[even_sample(tissue.coordinates[is_open], stage.n_sites)]
         shares = density[some_sites] / density[some_sites].sum()
         return Problem(
             cells[some_cells], sites[some_sites], shares, share if cells.markers.size else 1, stage
         )
 
     with all_cores() as threads:
-        kernel, geodesics = Kernel(threads), Geodesics.fit(tissue.coordinates, rng)
+        kernel, geodesics = Kernel(threads), Geodesics.fit(tissue.coordinates)
         cells = Side(cell_factors(features, rng), cell_markers / marker_scale)
         sites = Side(geodesics.factors(_LONG_RANGE), site_markers / marker_scale)
-        search = problem(*_pinned(cells, sites, pins), _SEARCH_SHARE, _SEARCH)
-        links = progress(_first_links(search, n_starts, rng), "Trying starts")
-        starts = sorted((search.ascend(kernel, link) for link in links), key=lambda start: -start.objective)
+        sides = _pinned(cells, sites, pins)
+        sketch, contest = (problem(*sides, _SEARCH_SHARE, stage) for stage in (_SKETCH, _CONTEST))
+        links = progress(_first_links(sketch, n_starts, rng), "Trying starts")
+        starts = [contest.ascend(kernel, sketch.ascend(kernel, link).link) for link in links]
+        starts.sort(key=lambda start: -start.objective)
 
         link, long_range = starts[0].link, sites.factors
         if site_markers.size:

@@ -1,0 +1,1 @@
+"""Reconstruction with few markers or none, against novoSpaRc and moscot."""
