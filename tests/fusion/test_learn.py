@@ -205,9 +205,11 @@ def test_values_that_are_not_counts_in_any_units(fuse):
     state = rng.normal(size=(800, 3))
     ephys = state @ rng.normal(size=(3, 25)) + 0.5 * rng.normal(size=(800, 25))
     shape = state[:, :2] @ rng.normal(size=(2, 12)) + rng.normal(size=(800, 12))
-    result = fuse({"ephys": ephys, "shape": shape})
-    assert result.obsm["X_fused"].shape[1] == 3
-    rescaled = fuse({"ephys": (ephys + 50) * np.geomspace(1e-4, 1e4, 25), "shape": shape})
+    spreads = fuse({"ephys": ephys, "shape": shape}).obsm["X_fused"].var(axis=0)
+    assert spreads[2] > 20
+    assert spreads[3:].sum() < 1
+    result = fuse({"ephys": ephys, "shape": shape}, n_dims=3)
+    rescaled = fuse({"ephys": (ephys + 50) * np.geomspace(1e-4, 1e4, 25), "shape": shape}, n_dims=3)
     assert_allclose(np.abs(rescaled.obsm["X_fused"]), np.abs(result.obsm["X_fused"]), atol=0.05)
 
     design = np.column_stack([state, np.ones(800)])

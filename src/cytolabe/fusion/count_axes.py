@@ -1,6 +1,5 @@
 """Axes of counts, whose noise is Poisson."""
 
-
 import numpy as np
 
 from .axes import MAX_RANK, Axes, best_features, for_blas, no_axes, signal_fraction

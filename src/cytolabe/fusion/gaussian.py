@@ -1,8 +1,10 @@
 """The two ingredients of a posterior: a prior, and each modality's evidence."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numba
 import numpy as np
 
 Cells = np.ndarray | slice
@@ -79,8 +81,27 @@ def invert(matrices: np.ndarray) -> np.ndarray:
 def invert_with_log_det(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Invert through Cholesky factors, and return the log determinants of `matrices` too."""
     factor = np.linalg.cholesky(matrices)
-    root = np.linalg.inv(factor)
+    stack = factor.reshape(math.prod(factor.shape[:-2]), *factor.shape[-2:])
+    root = _invert_lower(np.ascontiguousarray(stack)).reshape(factor.shape)
     return root.mT @ root, 2 * np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(axis=-1)
+
+
+@numba.njit(cache=True, fastmath=True)
+def _invert_lower(factors: np.ndarray) -> np.ndarray:
+    # NumPy inverts a stack only through LU factors, which takes several times as long.
+    result = np.zeros_like(factors)
+    for index in range(len(factors)):
+        factor, inverse = factors[index], result[index]
+        for i in range(len(factor)):
+            row = inverse[i]
+            row[i] = 1
+            for j in range(i):
+                weight, earlier = factor[i, j], inverse[j]
+                for column in range(j + 1):
+                    row[column] -= weight * earlier[column]
+            for column in range(i + 1):
+                row[column] /= factor[i, i]
+    return result
 
 
 def matrix_power(symmetric: np.ndarray, power: float) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy import linalg
 from .embedding import Readings
 from .gaussian import matrix_power
 
+_LEAST_VARIANCE = 0.1
 _UNCONFIRMED_WEIGHT = 0.05
 _VARIANCE_POWER = 0.4
 
@@ -34,8 +35,10 @@ def learn_state_space(
     for each, rows, own_noise in zip(readings, measured, noise.T, strict=True):
         mean, total = _moments(each.values[rows], weights[rows])
         means.append(mean)
-        totals.append(total)
-        signals.append(total - np.eye(len(total)) * (weights @ own_noise) / max(weights[rows].sum(), 1e-300))
+        own = total - np.eye(len(total)) * (weights @ own_noise) / max(weights[rows].sum(), 1e-300)
+        has_signal = np.linalg.eigvalsh(own).max(initial=0) > _by_chance(rows.sum())
+        totals.append(total * has_signal)
+        signals.append(own * has_signal)
     signal = linalg.block_diag(*signals)
     ends = np.cumsum([len(mean) for mean in means])
     spans = [slice(end - len(mean), end) for end, mean in zip(ends, means, strict=True)]
@@ -46,15 +49,21 @@ def learn_state_space(
         signal[spans[one], spans[other]], signal[spans[other], spans[one]] = cross, cross.T
 
     variances, axes = np.linalg.eigh(signal)
+    # A weak axis within one modality has passed that modality's own test; across two it is likely chance.
+    within_one = np.max([(axes[span] ** 2).sum(axis=0) for span in spans], axis=0) > 0.8
     fewest = min((rows.sum() for rows in measured if rows.any()), default=1)
-    by_chance = 0.2 + 3 * np.sqrt(
-        2 / fewest
-    )  # the sampling error of a variance of 1, and some for the noise's
-    kept = np.flatnonzero(variances > by_chance)[::-1][:n_dims]
+    kept = np.flatnonzero(variances > np.where(within_one, _LEAST_VARIANCE, _by_chance(fewest)))[::-1][
+        :n_dims
+    ]
     axes = axes[:, kept]
     if len(kept):
         axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(kept))])
     return means, [axes[span] for span in spans], variances[kept]
+
+
+def _by_chance(n_cells: int) -> float:
+    """The sampling error of a variance of 1, and some error in the noise itself."""
+    return 0.2 + 3 * np.sqrt(2 / max(n_cells, 1))
 
 
 def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """Axes of numbers that are not counts, whose noise must be inferred from how they vary together."""
 
-
 import numpy as np
 
 from .._blocks import Block
