@@ -104,7 +104,7 @@ class Expression:
                 place = slice(*np.searchsorted(rows, [span.start, span.stop]))
                 if len(within := rows[place] - span.start) < len(totals):
                     block, totals = block[within], totals[within]
-            if columns is not None:
+            if columns is not None and not np.array_equal(columns, np.arange(block.shape[1])):
                 block = block.take(columns, axis=1) if isinstance(block, np.ndarray) else block[:, columns]
             if len(totals):
                 yield place, log_normalize(block, totals, self.target) if self.target else block

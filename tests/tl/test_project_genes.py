@@ -90,3 +90,22 @@ def test_errors_name_their_cause(mapped, embryo):
     adata.X[0, 2] = np.nan
     with pytest.raises(ValueError, match="NaN or infinite values in 'dv1'"):
         cyl.tl.project_genes(adata, atlas)
+
+
+def test_intervals_cover_genes_that_the_atlas_lacked(embryo):
+    adata, whole = embryo
+    atlas, hidden = whole[:, :22], whole[:, 22:]
+    cyl.tl.map_to_atlas(adata, atlas)
+    values = normalised(adata)[:, 22:30]
+    truth = zscore(hidden.X) * values.std(axis=0) + values.mean(axis=0)
+    for level in (0.5, 0.9):
+        layers = cyl.tl.project_genes(adata, atlas, genes=hidden.var_names, level=level).layers
+        assert ((layers["lower"] <= truth) & (truth <= layers["upper"])).mean() == pytest.approx(
+            level, abs=0.08
+        )
+
+
+def test_reliability_tells_patterns_from_noise(mapped):
+    var = cyl.tl.project_genes(*mapped).var
+    assert var["atlas_reliability"][var["pattern"] == "flat"].median() < 0.2
+    assert var["atlas_reliability"][var["pattern"] != "flat"].median() > 0.7

@@ -37,10 +37,12 @@ def make_panels(
     ]
 
 
-def tissue_panels(ax: GivenAxes, tissues: list[Tissue], per_item: int, n_columns: int) -> list[Axes]:
+def tissue_panels(
+    ax: GivenAxes, tissues: list[Tissue], per_item: int, n_columns: int, *, scale: float = 1
+) -> list[Axes]:
     """Panels shaped like the tissue; an item that has several gets a row to itself."""
     aspect = max((tissue.aspect for tissue in tissues), default=1)
-    width = min(3.8, 3.6 / aspect)
+    width = scale * min(3.8, 3.6 / aspect)
     projections = ["3d" if tissue.is_3d else None for tissue in tissues]
     size = (width + 0.5, width * aspect + 0.5)
     return make_panels(ax, projections, n_columns=per_item if per_item > 1 else n_columns, size=size)
@@ -54,9 +56,8 @@ def axes_or_figure(axes: list[Axes]) -> Axes | Figure:
 def add_colorbar(ax: Axes, scale: ScalarMappable, label: str = "") -> None:
     """A slim colour bar that follows the panel's size."""
     bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.3 if ax.name == "3d" else 1.02, 0.2, 0.022, 0.6)))
-    bar.set_ticks(
-        [scale.norm.vmin, scale.norm.vmax], labels=[f"{x:.2g}" for x in (scale.norm.vmin, scale.norm.vmax)]
-    )
+    limits = np.array([scale.norm.vmin, scale.norm.vmax], float)
+    bar.set_ticks(list(limits), labels=[f"{limit:.2g}" for limit in limits])
     bar.set_label(label, fontsize="x-small", labelpad=-8)
     bar.ax.tick_params(labelsize="x-small", length=0, pad=2)
     bar.ax.spines["outline"].set_visible(False)

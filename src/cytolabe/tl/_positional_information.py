@@ -14,6 +14,7 @@ from .._slots.modalities import Data
 from ..transport.costs import Standardizer
 from ..transport.information import bits, bits_per_axis, bits_per_marker, split_doubt
 from ..transport.placement import entropies
+from ..transport.selection import sample
 from ..transport.threads import all_cores
 from ._encode import Encoded, is_cellwise
 
@@ -86,7 +87,7 @@ def positional_information(
     coordinates, rows = stored.coordinates(atlas), np.flatnonzero(~stored.empty)
     if not len(rows):
         raise ValueError("There is no cell with any expression. Check how `adata` was subset.")
-    some, markers = np.sort(generator.permutation(len(rows))[:_N_SAMPLED]), stored.record["markers"].index
+    some, markers = sample(len(rows), generator, _N_SAMPLED), stored.record["markers"].index
     with all_cores():
         model = stored.position_model()
         sharpness, prior = model.calibrate().sharpness, np.exp(model.log_prior)

@@ -1,5 +1,7 @@
 """Give each cell one site, within the sites' capacities."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -39,18 +41,18 @@ def assign(cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray) -> np.nda
             rows, columns = linear_sum_assignment(costs[:, places])
             site_of[waiting[rows]] = free[places[columns]]
             break
-        # With places to spare, the capacities are only upper limits.
-        relax = max(0.0, 1 - len(waiting) / capacity.sum())
+        # Whichever side has some to spare is not held to its marginal.
+        ratio = len(waiting) / capacity.sum()
+        relaxation: dict[str, Any] = {
+            "relax": max(0.0, 1 - ratio),
+            "relax_cells": float(np.clip(1 - 1 / ratio, 0, 0.9)),
+        }
+        density = capacity[free].astype(float)
         plan = solve(
-            cells[waiting],
-            sites[free],
-            temperature,
-            density=capacity[free].astype(float),
-            relax=relax,
-            tolerance=1e-2,
+            cells[waiting], sites[free], temperature, density=density, tolerance=1e-2, **relaxation
         ).plan
         top = plan.top(_N_CANDIDATES).tocoo()
-        order = np.argsort(-top.data, kind="stable")
+        order = np.argsort(-top.data * plan.masses[top.row], kind="stable")
         _fill(waiting[top.row[order]], free[top.col[order]], site_of, capacity)
     return site_of
 

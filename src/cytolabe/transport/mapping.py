@@ -144,7 +144,8 @@ def fit_map(
         max_passes=options.max_passes,
         device=options.device,
     )
-    scored = is_open[sample(len(is_open), rng)]
+    # The in-sample fit is no evidence, so on a large problem a sample of the sites will do.
+    scored = is_open[sample(len(is_open), rng, int(np.clip(2**30 // query.values.size, 1024, 8192)))]
     landmarks = Landmarks.fit(cell_points, site_points, sites.density, rng)
     placed = finish(
         solution.plan,

@@ -10,6 +10,7 @@ import numpy as np
 
 from .costs import shaped_like
 from .plan import Plan, squared_norms
+from .selection import sample
 from .simd import exponentiate
 
 _N_LANDMARKS = 1024
@@ -29,7 +30,7 @@ class Landmarks:
         cls, cells: np.ndarray, sites: np.ndarray, density: np.ndarray, rng: np.random.Generator
     ) -> "Landmarks":
         """Compare the two, each time standardising the cells again by those that the atlas does hold."""
-        points = cells[np.sort(rng.permutation(len(cells))[:_N_LANDMARKS])]
+        points = cells[sample(len(cells), rng, _N_LANDMARKS)]
         chosen = rng.permutation(np.flatnonzero(density > 0))[: 2 * _N_LANDMARKS]
         sites, log_density = sites[chosen], np.log(density[chosen])
         moved, log_ratio, log_weight = points, np.zeros(len(points)), np.zeros(len(points))

@@ -61,8 +61,9 @@ def place(
 
     def summarise(rows: slice, block: np.ndarray) -> np.ndarray:
         entropy[rows], best[rows] = normalise_rows(block, plan.bias, open_site_term)
-        density = _region_sums(block, regions.of_site, len(regions.blur)) @ regions.blur
-        site[rows], spread[rows] = _locate(block, (density**2) ** 2, regions.of_site, points)
+        sums, peaks = _region_sums_and_peaks(block, regions.sites, regions.starts)
+        region = (peaks * np.square(np.square(sums @ regions.blur))).argmax(axis=1)
+        site[rows], spread[rows] = _locate(block, region, regions.sites, regions.starts, points)
         if matrix is not None:
             matrix[rows] = block
         weighted = np.column_stack([values[rows] - value_means, np.ones(len(block), block.dtype)])
@@ -114,29 +115,35 @@ def normalise_rows(
 
 
 @compiled
-def _region_sums(block: np.ndarray, region_of_site: np.ndarray, n_regions: int) -> np.ndarray:
-    sums = np.zeros((len(block), n_regions), np.float32)
+def _region_sums_and_peaks(
+    block: np.ndarray, sites: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    shape = len(block), len(starts) - 1
+    sums, peaks = np.empty(shape, np.float32), np.empty(shape, np.float32)
     for i in range(len(block)):
-        row, row_sums = block[i], sums[i]
-        for j in range(len(row)):
-            row_sums[region_of_site[j]] += row[j]
-    return sums
+        row = block[i]
+        for region in range(len(starts) - 1):
+            total = peak = block.dtype.type(0)
+            for k in range(starts[region], starts[region + 1]):
+                total += row[sites[k]]
+                peak = larger(peak, row[sites[k]])
+            sums[i, region], peaks[i, region] = total, peak
+    return sums, peaks
 
 
 @compiled
 def _locate(
-    block: np.ndarray, region_scores: np.ndarray, region_of_site: np.ndarray, points: np.ndarray
+    block: np.ndarray, region: np.ndarray, members: np.ndarray, starts: np.ndarray, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The site that maximises its probability times its region's score, and the spread about it."""
+    """Each row's likeliest site in its region, and the spread about it."""
     sites, spreads = np.zeros(len(block), np.int64), np.empty(len(block))
     x, y, z, slide = points[0], points[1], points[2], points[3]
     for i in range(len(block)):
-        row, scores = block[i], region_scores[i]
-        site, top = 0, block.dtype.type(0)
-        for j in range(len(row)):
-            score = row[j] * scores[region_of_site[j]]
-            if score > top:
-                site, top = j, score
+        row = block[i]
+        site = members[starts[region[i]]]
+        for k in range(starts[region[i]], starts[region[i] + 1]):
+            if row[members[k]] > row[site]:
+                site = members[k]
         x0, y0, z0, slide0 = x[site], y[site], z[site], slide[site]
         squared = total = block.dtype.type(0)
         for j in range(len(row)):

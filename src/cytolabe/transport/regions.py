@@ -11,9 +11,10 @@ _WIDTH_IN_RADII = 0.15
 
 @dataclass(frozen=True)
 class Regions:
-    """Each site's region, and Gaussian weights between regions."""
+    """The sites of region `r` are `sites[starts[r] : starts[r + 1]]`; `blur` has Gaussian weights between regions."""
 
-    of_site: np.ndarray
+    sites: np.ndarray
+    starts: np.ndarray
     blur: np.ndarray
 
     @classmethod
@@ -26,15 +27,13 @@ class Regions:
         radius = np.median(np.concatenate(distances)) or 1
         for _ in range(max(_FEWEST_SPLITS, _N_SPLITS - int(np.log2(len(groups))))):
             groups = [half for group in groups for half in _halve(coordinates, group)]
-        of_site = np.empty(len(coordinates), np.uint32)
-        for region, group in enumerate(groups):
-            of_site[group] = region
-        sizes = np.bincount(of_site)
-        centers = np.column_stack([np.bincount(of_site, axis) / sizes for axis in coordinates.T])
-        slide = slides[[group[0] for group in groups]]
+        sites, starts = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
+        centers = np.add.reduceat(coordinates[sites], starts[:-1]) / np.diff(starts)[:, None]
+        slide = slides[sites[starts[:-1]]]
         squared = ((centers[:, None] - centers) ** 2).sum(axis=2) / (_WIDTH_IN_RADII * radius) ** 2
         return cls(
-            of_site,
+            sites.astype(np.uint32),
+            starts.astype(np.uint32),
             np.where((squared < 50) & (slide[:, None] == slide), np.exp(-squared / 2), 0).astype(np.float32),
         )
 

@@ -151,16 +151,16 @@ class Folds:
             self._on_solve()
         return [Trial(temperature, *each, measured) for each in zip(plans, held_out, companion, strict=True)]
 
-    def both_ways_r(self, trial: Trial) -> np.ndarray:
-        """Each marker's held-out r across sites, plus that of predicting the cells from their sites.
+    def cell_r(self, trial: Trial) -> np.ndarray:
+        """Each held-out marker's r across cells, predicted from their sites.
 
-        Only the second notices cells that a wrong density forces into a part that the sample lacks.
+        Unlike r across sites, it notices cells that a wrong density forces into a part that the sample lacks.
         """
         some = np.s_[:: -(-len(self._values) // 600)]
         predicted = np.empty_like(self._values[some])
         for unseen, plan in zip(self._folds, trial.plans, strict=True):
             predicted[:, unseen] = plan.select(some).cell_means(self._problem.site_values[:, unseen])
-        return trial.held_out_r + pearson(predicted, self._values[some])
+        return pearson(predicted, self._values[some])
 
 
 def select(
@@ -190,7 +190,7 @@ def select(
         curves = _trace_curves(folds[candidate], _LADDER * unit, relaxations)
         chosen = 0
         if len(curves) > 1:
-            chosen = _choose(*(folds[candidate].both_ways_r(_best(curve)) for curve in curves))
+            chosen = _choose(*(folds[candidate].cell_r(_best(curve)) for curve in curves))
         temperature, relax = _peak_temperature(curves[chosen]), relaxations[chosen]
         problem = candidates[candidate]
         real, shuffled = (
@@ -214,11 +214,9 @@ def select(
     return Selection(temperature, relax, smooth, candidate, *scores, curves[chosen], quantiles)
 
 
-def sample(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Ascending indices of at most 4,096 out of `count`."""
-    return (
-        np.arange(count) if count <= _SAMPLE_SIZE else np.sort(rng.choice(count, _SAMPLE_SIZE, replace=False))
-    )
+def sample(count: int, rng: np.random.Generator, most: int = _SAMPLE_SIZE) -> np.ndarray:
+    """Ascending indices of at most `most` out of `count`."""
+    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
 
 
 def _typical_cost(problem: Problem) -> float:

@@ -1,0 +1,56 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+
+import cytolabe as cyl
+
+
+def test_labels_reach_cells_with_the_plans_probabilities(mapped, tmp_path):
+    adata, atlas = mapped
+    truth = atlas.obs["germ_layer"][adata.obs["true_site"]].to_numpy()
+    atlas.obs["layer"] = atlas.obs["germ_layer"].cat.rename_categories({"mesoderm": "L2/3 IT"})
+    atlas.obs.loc[atlas.obs_names[::5], "layer"] = np.nan
+    for key in ("germ_layer", "layer"):
+        cyl.tl.transfer_labels(adata, atlas, key)
+    assert (adata.obs["atlas_label_germ_layer"] == truth).mean() > 0.9
+    expected = adata.obsm["atlas_plan"] @ pd.get_dummies(atlas.obs["layer"]).to_numpy(float)
+    expected /= expected.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(adata.obsm["atlas_probabilities_layer"], expected, atol=1e-5)
+    np.testing.assert_allclose(adata.obs["atlas_confidence_layer"], expected.max(axis=1), atol=1e-5)
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    assert "L2/3 IT" in ad.read_h5ad(tmp_path / "cells.h5ad").obs["atlas_label_layer"].cat.categories
+
+
+@pytest.mark.parametrize("temperature", ["auto", 0.2])
+def test_a_tenth_of_the_cells_is_recovered_at_the_sites(embryo, temperature):
+    adata, atlas = embryo
+    edge = np.quantile(atlas.obsm["spatial"][:, 0], 0.1)
+    adata.obs["type"] = np.where(adata.obsm["true_position"][:, 0] <= edge, "rare", "common")
+    cyl.tl.map_to_atlas(adata, atlas, temperature=temperature)
+    cyl.tl.transfer_labels(adata, atlas, "type", to="sites")
+    is_rare, called = atlas.obsm["spatial"][:, 0] <= edge, atlas.obs["atlas_label_type"] == "rare"
+    assert called[is_rare].mean() > 0.7
+    assert called[~is_rare].mean() < 0.03
+    np.testing.assert_allclose(atlas.obsm["atlas_probabilities_type"].sum(axis=1), 1)
+
+
+def test_numbers_and_arrays_with_gaps(mapped):
+    adata, atlas = mapped
+    plan, array = adata.obsm["atlas_plan"].astype(float), np.random.default_rng(0).normal(1e4, 1, (400, 3))
+    array[::2, 1] = np.nan
+    adata.obsm["state"], atlas.obs["depth"] = array, np.arange(500)
+    cyl.tl.transfer_labels(adata, atlas, "state", to="sites")
+    cyl.tl.transfer_labels(adata, atlas, "depth")
+    expected = plan.T @ np.nan_to_num(array) / (plan.T @ np.isfinite(array))
+    np.testing.assert_allclose(atlas.obsm["atlas_label_state"], expected, atol=1e-4)
+    np.testing.assert_allclose(adata.obs["atlas_label_depth"], plan @ np.arange(500), atol=1e-3)
+
+
+def test_errors(mapped):
+    adata, atlas = mapped
+    with pytest.raises(KeyError, match="change `to`"):
+        cyl.tl.transfer_labels(adata, atlas, "true_site")
+    atlas.obs["none"] = pd.Categorical([None] * 500)
+    with pytest.raises(ValueError, match="all are missing"):
+        cyl.tl.transfer_labels(adata, atlas, "none")
