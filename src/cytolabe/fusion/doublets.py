@@ -6,7 +6,7 @@ A doublet's modalities agree with each other, so only a comparison with made-up 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 _LANDMARKS = 256
 _DOUBLET_ODDS = 0.05
@@ -45,7 +45,7 @@ def learn_doublets(cells: np.ndarray, doublets: np.ndarray, rng: np.random.Gener
         weighted = design * np.sqrt(probability * (1 - probability))[:, None]
         gradient = design.T @ (is_doublet - probability) - _RIDGE * coefficients
         curvature = weighted.T @ weighted + _RIDGE * np.eye(len(coefficients))
-        coefficients += linalg.solve(curvature, gradient, assume_a="pos")
+        coefficients += np.linalg.solve(curvature, gradient)
     return DoubletClassifier(landmarks.astype(np.float32), width, coefficients[:-1], float(coefficients[-1]))
 
 

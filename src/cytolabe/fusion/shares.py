@@ -26,7 +26,7 @@ class Contributions(NamedTuple):
 def average_contributions(
     prior: Prior, evidence: Sequence[Evidence], groups: np.ndarray, dims: np.ndarray
 ) -> Contributions:
-    """Average over the cells of each group (numbered from 0). Areas are of 1-sigma ellipses on `dims`."""
+    """Average over the cells of each group (numbered from 0). Areas are of 1-sigma ellipses on `dims`, if any."""
     n_groups = groups.max() + 1
     sums, counts = [0.0] * len(Contributions._fields), [0.0] * len(Contributions._fields)
     for cells, pattern, terms in precision_terms(prior, evidence):
@@ -54,10 +54,12 @@ def _of_patterns(terms: np.ndarray, dims: np.ndarray) -> Contributions:
     covariance = invert(terms.sum(axis=1))
     diagonal = np.diagonal(terms, axis1=2, axis2=3)
     trace = diagonal.sum(axis=2)
-    alone = terms + ~spans_state(terms)[..., None, None] * terms[:, :1]
-    alone[:, 0] = terms[:, 0]
-    area = np.where(trace > 0, _area(invert(alone), dims), np.nan)
-    fused_area = np.broadcast_to(_area(covariance, dims)[:, None], area.shape)
+    area = np.full(trace.shape, np.nan)
+    if len(dims):
+        alone = terms + ~spans_state(terms)[..., None, None] * terms[:, :1]
+        alone[:, 0] = terms[:, 0]
+        area[trace > 0] = _area(invert(alone), dims)[trace > 0]
+    fused_area = np.broadcast_to(_area(covariance, dims)[:, None], area.shape) if len(dims) else area
     return Contributions(
         share=np.einsum("pij,psij->ps", covariance, terms) / terms.shape[-1],
         trace_share=trace / trace.sum(axis=1, keepdims=True),

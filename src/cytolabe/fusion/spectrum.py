@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from .._blocks import Block
 
@@ -41,7 +40,7 @@ def principal_components(
 
     basis = rng.standard_normal((n_columns, min(rank + _EXTRA_VECTORS, n_columns)), np.float32)
     for _ in range(7):
-        basis = linalg.qr(covariance_times(basis), mode="economic", check_finite=False)[0]
+        basis = np.linalg.qr(covariance_times(basis))[0]
     variances, rotation = np.linalg.eigh((basis.T @ covariance_times(basis)).astype(np.float64))
     kept = np.argsort(-variances)[: min(rank, n_rows - 1)]
     return Components(basis @ rotation[:, kept], variances[kept])

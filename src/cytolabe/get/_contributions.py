@@ -28,7 +28,7 @@ def contributions(
     groupby
         An `obs` column. Each group gets its own rows; cells without a value are left out.
     dims
-        The state axes on which areas are measured; the first two by default.
+        The state axes on which areas are measured; the first two by default. `()` skips the areas.
     fused_key
         The `key_added` of the fusion.
 

@@ -23,6 +23,8 @@ def check_dims(dims: Dims | None, n_dims: int, *, default: int, what: str = "The
     if dims is None:
         return np.arange(min(default, n_dims))
     chosen = np.array(list(dims) if isinstance(dims, Iterable) else [dims])
+    if not len(chosen):
+        return np.zeros(0, int)
     if (
         chosen.dtype.kind not in "iu"
         or len(set(chosen)) < len(chosen)

@@ -51,7 +51,7 @@ def contributions(
     -------
     The Figure, or the Axes if there is only one.
     """
-    table = tabulate(data, cells=cells, fused_key=fused_key)
+    table = tabulate(data, cells=cells, dims=(), fused_key=fused_key)
     axes_shown = check_dims(dims, table.columns.str.startswith("precision_").sum(), default=8)
     colors = {"prior": PRIOR_COLOR, **modality_colors(table.index[1:])}
     column = "trace_share" if trace else "share"
@@ -61,7 +61,7 @@ def contributions(
             raise ValueError(
                 f"obs[{groupby!r}] has more than {_MOST_GROUPS} groups, too many for a bar each."
             )
-        grouped = tabulate(data, cells=cells, groupby=groupby, fused_key=fused_key)[column].unstack(
+        grouped = tabulate(data, cells=cells, dims=(), groupby=groupby, fused_key=fused_key)[column].unstack(
             sort=False
         )
 
