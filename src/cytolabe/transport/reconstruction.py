@@ -20,7 +20,7 @@ _STRUCTURE_WEIGHT = 5.0  # against the root of the number of markers
 _TEMPERATURE_PER_NOISE = 0.25
 _LEAST_NOISE = 0.1
 _MOST_DENOISING = 0.8
-_HIGHEST_PRECISION = 100.0
+_HIGHEST_PRECISION = 400.0
 _N_SMOOTH_PATTERNS = 8
 ORDERED = 1.2  # the least `order` that is not put down to chance
 
