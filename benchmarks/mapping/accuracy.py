@@ -32,7 +32,7 @@ def score_peer(peer: Callable, cells: AnnData, atlas: AnnData) -> float:
 
 
 def score_ours(cells: AnnData, atlas: AnnData, **options: object) -> tuple[float, float, float]:
-    """The score of the default projection, of one that is not smoothed, and the score that the call reports."""
+    """The score with and without smoothing, and the one that the call itself reports."""
     smoothed, plain, reported = [], [], []
     for mapped, kept_atlas, values, truth in folds(cells, atlas):
         cyl.tl.map_to_atlas(mapped, kept_atlas, **options)

@@ -141,7 +141,7 @@ def spatial_genes(folder: Path) -> None:
 
 
 def marker_panels(folder: Path) -> None:
-    """Held-out r on a quarter of the fly's markers, which no panel may pick from; the mean of four quarters."""
+    """Held-out r on each quarter of the fly's markers in turn, which no panel may pick from."""
     cells, atlas = load(folder, "fly")
     cells, scores = normalized(cells), {}
     for quarter in range(4):

@@ -125,7 +125,8 @@ class Expression:
                 if (broken := ~np.isfinite(tile.sum(axis=0))).any():
                     names = (self.names if columns is None else self.names[columns])[broken]
                     raise ValueError(
-                        f"There are NaN or infinite values in {preview(names)}. Fill them in, or leave these genes out."
+                        f"There are NaN or infinite values in {preview(names)}. "
+                        "Fill them in, or leave these genes out."
                     )
                 yield slice(place.start + some.start, place.start + some.stop), tile
 

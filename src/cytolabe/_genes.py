@@ -58,11 +58,11 @@ def match_names(wanted: pd.Index, names: pd.Index) -> np.ndarray:
     return np.maximum(found, by_case)
 
 
-def best_match(wanted: list[pd.Index], names: list[pd.Index]) -> tuple[int, np.ndarray]:
-    """Match through the two spellings that share most; return which of `wanted` that is, and the positions."""
+def best_match(wanted: list[pd.Index], names: list[pd.Index]) -> np.ndarray:
+    """Each wanted gene's position, through the two spellings that share most."""
     pairs = [(i, j) for i in range(len(wanted)) for j in range(len(names)) if 0 in (i, j)]
-    matches = [(i, match_names(wanted[i], names[j])) for i, j in pairs]
-    return max(matches, key=lambda match: (match[1] >= 0).sum())
+    matches = (match_names(wanted[i], names[j]) for i, j in pairs)
+    return max(matches, key=lambda match: (match >= 0).sum())
 
 
 def find_genes(adata: AnnData, genes: str | Iterable[str], gene_symbols: str | None, what: str) -> np.ndarray:
@@ -71,7 +71,7 @@ def find_genes(adata: AnnData, genes: str | Iterable[str], gene_symbols: str | N
     if wanted.empty:
         raise ValueError("The list of genes is empty. Name at least one.")
     distinct = wanted.unique()
-    columns = best_match([distinct], known)[1]
+    columns = best_match([distinct], known)
     missing = distinct[columns < 0]
     repeated = missing.intersection(known[0])
     if len(repeated):

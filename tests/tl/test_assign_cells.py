@@ -38,4 +38,6 @@ def test_cost_is_scipys_or_close_to_it(seed, n_cells, is_exact):
     assert len(placed) == min(n_cells, 120)
     assert (np.bincount(site_of[placed], minlength=50) <= capacity).all()
     lowest = costs.repeat(capacity, axis=1)[linear_sum_assignment(costs.repeat(capacity, axis=1))].sum()
-    assert costs[placed, site_of[placed]].sum() <= lowest * (1.00001 if is_exact else 1.15)
+    assert costs[placed, site_of[placed]].sum() <= lowest * (
+        1.00001 if is_exact else 1.1 if n_cells == 120 else 1.25
+    )

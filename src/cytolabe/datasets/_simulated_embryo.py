@@ -132,7 +132,7 @@ def _measured(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _half_ellipsoid(n_sites: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Evenly spread sites: each one's way from anterior to posterior, from ventral to dorsal, and its place."""
+    """Even sites: how far each is from anterior to posterior and from ventral to dorsal, and its place."""
     polar = np.linspace(0, np.pi, 1000)
     area = np.cumsum(np.sin(polar) * np.hypot(_SEMI_AXES[0] * np.sin(polar), _SEMI_AXES[2] * np.cos(polar)))
     rank = np.arange(n_sites) + 0.5

@@ -39,7 +39,8 @@ def _known_sites(adata: Data, stored: StoredMap, key: str) -> tuple[np.ndarray, 
     if positions.shape[1] != sites.coordinates.shape[1] or len(rows) < _FEWEST_KNOWN:
         raise ValueError(
             f"obsm[{key!r}] has {positions.shape[1]} columns and {len(rows)} known positions. It needs the "
-            f"atlas's {sites.coordinates.shape[1]} columns and at least {_FEWEST_KNOWN} cells, with NaN for the rest."
+            f"atlas's {sites.coordinates.shape[1]} columns and at least {_FEWEST_KNOWN} cells, "
+            "with NaN for the rest."
         )
     rows = rows[sample(len(rows), np.random.default_rng(0))]
     codes, names = slides_of(adata[rows], library_key)

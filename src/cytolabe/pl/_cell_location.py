@@ -32,7 +32,7 @@ def cell_location(
     atlas_key: str = "atlas",
     ax: GivenAxes = None,
 ) -> Axes | Figure:
-    """Draw where each cell may have been: its likely sites, shaded by probability, and a ring at its position.
+    """Draw each cell's likely sites, shaded by probability, with a ring at its position.
 
     Parameters
     ----------
@@ -77,7 +77,9 @@ def cell_location(
         colors, note = scale.to_rgba(row), ""
         if mass is not None:
             is_likely = (row >= min(threshold, row.max())) & ~stored.empty[cell]
-            colors = np.where(is_likely[:, None], scale.cmap(0.25 + 0.75 * scale.norm(row)), scale.cmap(0.0))
+            colors = np.where(
+                is_likely[:, None], scale.cmap(0.25 + 0.75 * np.asarray(scale.norm(row))), scale.cmap(0.0)
+            )
             note = f"{mass:.0%} set: {is_likely.sum():,} sites"
         tissue.draw(panel, colors)
         if mass is None:

@@ -13,7 +13,7 @@ from ._tissue import STAIN, Tissue, slide_offsets
 def position_gaussians(
     data: Data, rows: np.ndarray, atlas_key: str, ax: Axes | None
 ) -> tuple[Axes, np.ndarray, np.ndarray, np.ndarray]:
-    """Draw the tissue from the side; return the cells that are placed, and their posteriors' moments in that view."""
+    """Draw the tissue from the side; return the placed cells, and their means and covariances on it."""
     stored = read_map(data, atlas_key)
     rows, sites = rows[~stored.empty[rows]], stored.sites
     if not len(rows):

@@ -139,7 +139,8 @@ def _signed_axes(orientation: Sequence[str], n_dims: int) -> np.ndarray:
     """The matrix that reorders and flips the coordinates' columns; a line gets a second column of zeros."""
     if sorted(name.removeprefix("-") for name in orientation) != list("xyz"[:n_dims]):
         raise ValueError(
-            f"orientation={orientation!r} must name each of {tuple('xyz'[:n_dims])} once, with a minus to flip it."
+            f"orientation={orientation!r} must name each of {tuple('xyz'[:n_dims])} once, "
+            "with a minus to flip it."
         )
     axes = np.zeros((n_dims, max(n_dims, 2)))
     for column, name in enumerate(orientation):

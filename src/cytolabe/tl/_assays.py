@@ -183,7 +183,8 @@ def _pairs(
     if isinstance(atlas, MuData):
         if not (assays := [assay for assay in assays if assay.name in atlas.mod]):
             raise ValueError(
-                f"The cells have the modalities {list(data.mod)}, and the atlas {list(atlas.mod)}. Name them alike."
+                f"The cells have the modalities {list(data.mod)}, and the atlas {list(atlas.mod)}. "
+                "Name them alike."
             )
         for assay in assays:
             sites = atlas.mod[assay.name]

@@ -42,7 +42,7 @@ def deconvolve(
 
     Returns
     -------
-    Spots by types, with the atlas's `obs`, `obsm` and `uns["spatial"]`: each type's share of the spot's cells.
+    Each type's share of each spot's cells, with the atlas's `obs`, `obsm` and `uns["spatial"]`.
     Rows sum to 1, and are NaN for a spot without counts. `pl.virtual_embryo` draws it.
 
     Examples
@@ -100,7 +100,8 @@ def _counts(adata: AnnData, layer: str | None, what: str, option: str) -> Expres
     expression = Expression.of(adata, layer, False, what)
     if not expression.is_whole:
         raise ValueError(
-            f"{what} does not hold raw counts, which add up where logs do not. Name their layer with `{option}`."
+            f"{what} does not hold raw counts, which add up where logs do not. "
+            f"Name their layer with `{option}`."
         )
     return expression
 

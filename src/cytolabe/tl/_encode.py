@@ -27,7 +27,8 @@ class Encoded:
         record = stored.record
         if "assays" not in record:
             raise ValueError(
-                "This needs a result of `map_to_atlas`; a reconstruction depends on all its cells and genes at once."
+                "This needs a result of `map_to_atlas`; "
+                "a reconstruction depends on all its cells and genes at once."
             )
         values, empty, totals = read_again(data, stored, denoised=denoised)
         batches = np.zeros(len(values), int)

@@ -46,8 +46,8 @@ def group_genes(
 
     Returns
     -------
-    Writes `var[key_added]`: the groups, largest first, and NaN for the genes left out. `var[key_added + "_r"]`
-    is how well a gene resembles its group's mean pattern.
+    Writes `var[key_added]`: the groups, largest first, and NaN for the genes left out.
+    `var[key_added + "_r"]` is how well a gene resembles its group's mean pattern.
 
     Examples
     --------
@@ -65,7 +65,7 @@ def group_genes(
         columns = np.unique(find_genes(projected, genes, None, "projected"))
     if len(columns) < positive("n_groups", n_groups):
         raise ValueError(
-            f"There are {len(columns)} genes for {n_groups} groups. Name more `genes`, or ask for fewer groups."
+            f"There are {len(columns)} genes for {n_groups} groups. Name more `genes`, or fewer groups."
         )
     generator, sites = np.random.default_rng(rng), np.flatnonzero(supported_sites(projected))
     values = Expression.of(projected, None, "auto", "projected").dense(

@@ -41,9 +41,7 @@ def match_atlas(
     adata: AnnData, atlas: AnnData, gene_symbols: str | None, atlas_gene_symbols: str | None
 ) -> np.ndarray:
     """Each atlas gene's column in the cells, or -1."""
-    return best_match(spellings(atlas, atlas_gene_symbols, "atlas"), spellings(adata, gene_symbols, "adata"))[
-        1
-    ]
+    return best_match(spellings(atlas, atlas_gene_symbols, "atlas"), spellings(adata, gene_symbols, "adata"))
 
 
 def no_overlap(cell_names: Iterable[str], atlas_names: Iterable[str]) -> ValueError:

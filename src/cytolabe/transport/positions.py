@@ -43,7 +43,7 @@ class Calibration:
     scores: np.ndarray
 
     def threshold(self, mass: float) -> float:
-        """The probability that the true site reaches in a share `mass` of cells: split conformal prediction."""
+        """What the true site reaches in a share `mass` of cells: split conformal prediction."""
         n_missed = int((len(self.scores) + 1) * (1 - mass))
         return float(np.sort(self.scores)[n_missed - 1]) if n_missed else 0.0
 
@@ -156,7 +156,7 @@ class Positions:
         similar = np.argpartition(distances, k - 1, axis=1)[
             np.arange(len(points)), rng.integers(k, size=len(points))
         ]
-        across = residuals[similar] * rng.choice(np.float32([-1, 1]), points.shape)
+        across = residuals[similar] * rng.choice(np.array([-1, 1], np.float32), points.shape)
         some = self._points[rng.integers(len(self._points), size=256)]
         some -= some.mean(axis=0)
         along = (

@@ -11,7 +11,7 @@ _WIDTH_IN_RADII = 0.15
 
 @dataclass(frozen=True)
 class Regions:
-    """The sites of region `r` are `sites[starts[r] : starts[r + 1]]`; `blur` has Gaussian weights between regions."""
+    """Region `r` holds `sites[starts[r] : starts[r + 1]]`; `blur` has Gaussian weights between regions."""
 
     sites: np.ndarray
     starts: np.ndarray
