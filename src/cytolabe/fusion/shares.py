@@ -26,7 +26,7 @@ class Contributions(NamedTuple):
 def average_contributions(
     prior: Prior, evidence: Sequence[Evidence], groups: np.ndarray, dims: np.ndarray
 ) -> Contributions:
-    """Average over the cells of each group (numbered from 0). Areas are of 1-sigma ellipses on `dims`, if any."""
+    """Average over each group of cells (numbered from 0). Areas are of 1-sigma ellipses on any `dims`."""
     n_groups = groups.max() + 1
     sums, counts = [0.0] * len(Contributions._fields), [0.0] * len(Contributions._fields)
     for cells, pattern, terms in precision_terms(prior, evidence):
