@@ -1,5 +1,6 @@
 """Times, as ratios within one run."""
 
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -83,7 +84,20 @@ def interfaces(folder: Path) -> None:
         plot(*arguments).figure.canvas.draw()
         plt.close("all")
 
+    atlas.obs["half"], cells.obs["tenth"] = atlas.obsm["spatial"][:, 2] > 0, np.arange(cells.n_obs) % 10
+    spots = cells[::2].copy()
     calls = {
+        "tl.map_to_atlas": lambda: cyl.tl.map_to_atlas(cells, atlas),
+        "tl.transfer_labels": lambda: cyl.tl.transfer_labels(cells, atlas, "half"),
+        "tl.assign_cells": lambda: cyl.tl.assign_cells(cells, atlas),
+        "tl.deconvolve, 649 spots": lambda: cyl.tl.deconvolve(cells, spots, "tenth"),
+        "tl.place_cells": lambda: cyl.tl.place_cells(cells, cells, atlas),
+        "tl.rank_spatial_genes": lambda: cyl.tl.rank_spatial_genes(cells, atlas),
+        "tl.rank_markers": lambda: cyl.tl.rank_markers(cells, atlas, n_markers=20),
+        "tl.positional_information": lambda: cyl.tl.positional_information(cells, atlas),
+        "tl.group_genes": lambda: cyl.tl.group_genes(projected),
+        "get.similar_genes": lambda: cyl.get.similar_genes(projected, "eve"),
+        "get.likely_sites": lambda: cyl.get.likely_sites(cells),
         "tl.project_genes, 8,924 genes": lambda: cyl.tl.project_genes(cells, atlas),
         "get.plan": lambda: cyl.get.plan(cells),
         "pl.virtual_embryo, 3 genes": lambda: drawn(cyl.pl.virtual_embryo, projected, ["eve", "ftz", "twi"]),
@@ -92,5 +106,20 @@ def interfaces(folder: Path) -> None:
         "pl.marker_fit": lambda: drawn(cyl.pl.marker_fit, cells),
     }
     show(
-        "On the fly", [{"call": name, "seconds": best_time(call, most=3)[0]} for name, call in calls.items()]
+        "On the fly", [{"call": name, "seconds": best_time(call, most=2)[0]} for name, call in calls.items()]
     )
+
+
+def growth(_folder: Path) -> None:
+    """The default call and a projection on ever more simulated cells, with the peak of traced memory."""
+    rows = []
+    for n_cells, n_sites in ((1500, 3000), (1500, 3000), (15_000, 3000), (150_000, 3000), (30_000, 30_000)):
+        cells, atlas = cyl.datasets.simulated_embryo(n_cells, n_sites=n_sites)
+        tracemalloc.start()
+        row = {"cells": n_cells, "sites": n_sites}
+        for call in (partial(cyl.tl.map_to_atlas, relax=0), cyl.tl.project_genes):
+            row[getattr(call, "func", call).__name__], _ = timed(partial(call, cells, atlas))
+        row["likely_sites"], _ = timed(partial(cyl.get.likely_sites, cells))
+        rows.append(row | {"peak GiB": tracemalloc.get_traced_memory()[1] / 2**30})
+        tracemalloc.stop()
+    show("Seconds", rows[1:])  # the first run compiles

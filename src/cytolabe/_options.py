@@ -45,13 +45,16 @@ def positive(name: str, value: object) -> float:
     return float(value)
 
 
-def share_or_auto(name: str, value: object, *, highest: float = 1) -> float | None:
-    """A number from 0 to `highest`, or `None` for "auto"."""
-    if isinstance(value, str) and value == "auto":
-        return None
+def share(name: str, value: object, *, highest: float = 1) -> float:
+    """A number from 0 to `highest`."""
     if not isinstance(value, Real) or not 0 <= float(value) <= highest:
-        raise ValueError(f"{name}={value!r} must be 'auto' or a number from 0 to {highest}.")
+        raise ValueError(f"{name}={value!r} must be a number from 0 to {highest}.")
     return float(value)
+
+
+def share_or_auto(name: str, value: object, *, highest: float = 1) -> float | None:
+    """A `share`, or `None` for "auto"."""
+    return None if isinstance(value, str) and value == "auto" else share(name, value, highest=highest)
 
 
 def site_density(

@@ -77,6 +77,16 @@ def test_a_type_removed_from_osmfish_is_found(real_data):
     assert roc_auc_score(adata.obs["cluster"] == "Pyramidal L6", -adata.obs["atlas_match"]) > 0.9
 
 
+def test_structure_helps_a_few_markers(embryo):
+    options = {"markers": ["gap1", "gap2", "dv1"], "temperature": 0.05, "copy": True}
+    plain, structured = (cyl.tl.map_to_atlas(*embryo, structure=share, **options) for share in (0, 0.5))
+    assert error(structured) < 0.8 * error(plain)
+    cyl.tl.rank_spatial_genes(structured, embryo[1])
+    assert (structured.var["atlas_pval"][structured.var["pattern"] == "flat"] < 0.05).mean() < 0.15
+    with pytest.raises(ValueError, match="one by one"):
+        cyl.tl.place_cells(embryo[0], structured, embryo[1])
+
+
 @pytest.fixture
 def paired():
     return cyl.datasets.simulated_embryo(

@@ -25,7 +25,7 @@ class Encoded:
     def of(cls, data: Data, stored: StoredMap, *, denoised: bool) -> "Encoded":
         """Read and scale the markers as the fit did."""
         record = stored.record
-        if "assays" not in record:
+        if "scalers" not in record:
             raise ValueError(
                 "This needs a result of `map_to_atlas`; "
                 "a reconstruction depends on all its cells and genes at once."
@@ -56,4 +56,4 @@ class Encoded:
 def is_cellwise(stored: StoredMap) -> bool:
     """Whether each cell's row follows from its own counts alone."""
     pooled = any(stored.record["params"].get(option) for option in ("groupby", "fused_key", "structure"))
-    return "assays" in stored.record and not pooled
+    return "scalers" in stored.record and not pooled

@@ -14,7 +14,7 @@ from .._options import positive
 from .._slots.atlas import reliabilities, supported_sites
 from .._slots.record import check_key
 from ..transport.costs import Standardizer, to_unit_rows
-from ..transport.mapping import group_means
+from ..transport.scores import group_means
 from ..transport.selection import sample
 
 _LEAST_RELIABILITY = 0.6

@@ -9,7 +9,7 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._expression import Normalize
-from .._options import check_choice, copy_of, positive, share_or_auto, site_density, wants_matrix
+from .._options import check_choice, copy_of, positive, share, share_or_auto, site_density, wants_matrix
 from .._sites import coordinates_of, slides_of
 from .._slots.atlas import evidence_record, scalers_record, solution_record, write_map
 from .._slots.modalities import Data
@@ -21,7 +21,7 @@ from ..transport.solver import MAX_PASSES, TOLERANCE
 from ..transport.threads import all_cores
 from ._assays import MarkerNames, read_inputs
 from ._markers import Weights
-from ._query import make_query
+from ._query import make_query, with_structure
 from ._report import report_search, report_solve
 
 
@@ -38,6 +38,7 @@ def map_to_atlas(
     smooth: float | Literal["auto"] = "auto",
     denoise: bool | Literal["auto"] = "auto",
     weights: Weights | Literal["auto"] | None = "auto",
+    structure: float = 0.0,
     library_key: str | None = None,
     batch_key: str | None = None,
     groupby: str | None = None,
@@ -93,6 +94,9 @@ def map_to_atlas(
     weights
         Each marker's weight in the cost: a dictionary (1 for those not named), or numbers in the order of
         `markers`. `None` is equal weights; `"auto"` favours markers that form patterns in the atlas.
+    structure
+        The share of the cost, below 1, given to the structure term of `reconstruct_tissue`: cells that are
+        alike lie near each other. It helps with few markers. The search and its scores leave it out.
     library_key
         The column of `atlas.obs` that tells slides apart. Their coordinates may overlap, and never mix.
     batch_key
@@ -162,6 +166,7 @@ def map_to_atlas(
         "denoise": denoise,
         "weights": "auto" if isinstance(weights, str) else "equal" if weights is None else "given",
         "density": "equal" if density is None else "given",
+        "structure": structure,
         "library_key": library_key,
         "batch_key": batch_key,
         "groupby": groupby,
@@ -189,9 +194,10 @@ def map_to_atlas(
         cost=cost,
         temperature=None if temperature == "auto" else positive("temperature", temperature),
         relax=0.0 if relax == "auto" and density is not None else share_or_auto("relax", relax),
-        relax_cells=share_or_auto("relax_cells", relax_cells, highest=0.99) or 0.0,
+        relax_cells=share("relax_cells", relax_cells, highest=0.99),
         smooth=share_or_auto("smooth", smooth, highest=0.99),
         denoise=True if fused_key else None if denoise == "auto" else bool(denoise),
+        structure=share("structure", structure, highest=0.99),
         reweight=isinstance(weights, str),
         tolerance=positive("tolerance", tolerance),
         max_passes=max(1, int(positive("max_iter", max_iter))),
@@ -214,6 +220,8 @@ def map_to_atlas(
         query, batch_names = make_query(adata, inputs, params)
         if options.denoise and query.denoised is None:
             raise ValueError("denoise=True needs 200 cells and 100 varying genes that are not markers.")
+        if options.structure:
+            query = with_structure(query, adata, sites, params, generator)
         weight = inputs.table["weight"].to_numpy()
         fit = fit_map(query, inputs.site_values, sites, weight, options, generator, with_matrix=with_matrix)
     settled = ("temperature", "relax", "relax_cells", "smooth", "denoise")

@@ -1,17 +1,22 @@
 """How the cells enter a mapping: by batch, by group, or as their fused states."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
+from .._expression import Expression
 from .._genes import preview
 from .._slots.fused import read_fusion
 from .._slots.modalities import Data, obs_groups
 from ..fusion.predict import predict_features
+from ..transport.finish import Sites
 from ..transport.mapping import Query
 from ._assays import ONLY_ASSAY, Inputs
+from ._components import read_components
 
 _SMALLEST_BATCH = 10
 
@@ -33,6 +38,18 @@ def make_query(data: Data, inputs: Inputs, params: Mapping[str, Any]) -> tuple[Q
     if "fused_key" in params:
         denoised, confidence = _fused_markers(data, inputs, params["fused_key"])
     return Query(inputs.values, denoised, inputs.empty, batches, groups, confidence), names
+
+
+def with_structure(
+    query: Query, data: Data, sites: Sites, params: Mapping[str, Any], rng: np.random.Generator
+) -> Query:
+    """Add what the structure term needs: how alike the cells are in all their genes."""
+    if not isinstance(data, AnnData) or sites.slides.any():
+        raise ValueError("`structure` needs cells in an AnnData, and an atlas of one slide. Leave it at 0.")
+    components, scores, _ = read_components(
+        Expression.of(data, params.get("layer"), params["normalize"], "adata"), rng
+    )
+    return replace(query, features=components.features(scores, sites.coordinates))
 
 
 def _fused_markers(data: Data, inputs: Inputs, fused_key: str) -> tuple[np.ndarray, np.ndarray]:

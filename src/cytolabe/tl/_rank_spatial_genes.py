@@ -103,7 +103,7 @@ def _plan_on(used: np.ndarray, stored: StoredMap, encoded: Encoded) -> Plan:
     """The plan on some of the markers, with the sites' prior as it was solved."""
     plan, temperature = stored.plain_plan, stored.record["temperature"]
     points = plan.site_factors * np.float32(temperature / 2)
-    markers = points[:, : len(used)]
+    markers = points[:, -len(used) :]  # any factors of the structure term come first
     kept = shaped_like(markers)(markers.compress(used, axis=1))
     potential = plan.potential + (squared_norms(points) - squared_norms(kept)) / temperature
     mass = None if plan.cell_mass is None else plan.cell_mass[~encoded.empty]

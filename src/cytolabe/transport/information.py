@@ -39,7 +39,7 @@ def bits_per_marker(posterior: Plan, sharpness: float, n_markers: int) -> np.nda
     products = cells.astype(posterior.dtype) @ posterior.site_factors.T
     with_all = normalise_rows(products.copy(), posterior.bias, posterior.bias)[0].mean()
     result = np.empty(n_markers)
-    for marker in range(n_markers):
+    for marker in range(-n_markers, 0):  # any factors of the structure term come first
         factors = posterior.site_factors[:, marker].astype(posterior.dtype)
         bias = posterior.bias + factors**2 / np.float32(4 * sharpness)
         result[marker] = normalise_rows(products - np.outer(cells[:, marker], factors), bias, bias)[0].mean()

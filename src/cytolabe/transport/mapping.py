@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from .costs import Cost, Scaler, cell_scaler, embed, informative_weights, scale_batches, site_scaler
 from .finish import Placed, Sites, finish
 from .neighbors import Neighbors
 from .overlap import Landmarks
-from .scores import pearson
+from .scores import group_means, pearson
 from .selection import Problem, Selection, sample, select
 from .solver import Solution, solve
+from .structure import align
 
 _UNCHECKED_TEMPERATURE = 0.1
 
@@ -27,6 +27,7 @@ class Options:
     smooth: float | None
     denoise: bool | None
     reweight: bool
+    structure: float
     tolerance: float
     max_passes: int
     device: str
@@ -51,6 +52,8 @@ class Query:
         If given, each cell is mapped as the mean of its group.
     confidence
         Around 1; a lower one warms the cell's row.
+    features
+        For the structure term, points whose distances say how alike the cells are.
     """
 
     values: np.ndarray
@@ -59,6 +62,7 @@ class Query:
     batches: np.ndarray
     groups: np.ndarray | None
     confidence: np.ndarray
+    features: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +137,9 @@ def fit_map(
     cell_points, site_points = embed(cost, scaled[chosen], weights), embed(cost, scaled_sites, weights)
     cell_points *= query.confidence[:, None]
     del scaled
+    if query.features is not None:
+        alignment = align(cell_points, site_points, query.features, sites, rng, share=options.structure)
+        cell_points, site_points = alignment.points(options.structure)
     solution = solve(
         cell_points,
         site_points,
@@ -162,12 +169,6 @@ def fit_map(
     )
     in_sample_r = pearson(placed.placement.site_means, site_values[scored])
     return Fit(settled, weights, scalers, selection, solution, placed, in_sample_r)
-
-
-def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The mean row of each group, numbered from 0."""
-    members = sparse.csr_array((np.ones(len(groups), values.dtype), (groups, np.arange(len(groups)))))
-    return members @ values / np.maximum(members.sum(axis=1), 1)[:, None]
 
 
 def _pooled(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse, stats
 
-from .mapping import group_means
 from .plan import SUPPORTED_SHARE, Plan
+from .scores import group_means
 
 _RANK = 24
 _N_PERMUTATIONS = 99
