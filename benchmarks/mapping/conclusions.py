@@ -40,7 +40,10 @@ def positions(folder: Path) -> None:
         "Xenium, random halves": (cells, atlas),
         "the same, cells thinned to 25%": (thinned(cells, 0.25), atlas),
         "osmFISH, random halves": halves(load(folder, "osmfish")[1], 1),
-        **{f"simulated, seed {seed}": cyl.datasets.simulated_embryo(rng=seed) for seed in (11, 12, 13)},
+        **{
+            f"simulated, seed {seed}": cyl.datasets.simulated_embryo(rng=seed)
+            for seed in (11, 12, 13, 16, 17, 18, 19, 20)
+        },
         "simulated, depth 300": cyl.datasets.simulated_embryo(depth=300, rng=14),
         "simulated, 15 markers": cyl.datasets.simulated_embryo(n_markers=15, n_genes=50, rng=15),
     }

@@ -23,7 +23,7 @@ def pseudo_spots(folder: Path, n_types: int = 15) -> tuple[AnnData, AnnData, np.
     clusters = KMeans(n_types, n_init=3, random_state=0).fit(pca.transform(normalized(cells).X))
     cells.obs["type"] = pd.Categorical(clusters.labels_)
     squares, spot = np.unique(others.obsm["spatial"] // 55, axis=0, return_inverse=True)
-    members = sparse.csr_array((np.ones(others.n_obs, np.float32), (spot, np.arange(others.n_obs))))
+    members = sparse.csr_matrix((np.ones(others.n_obs, np.float32), (spot, np.arange(others.n_obs))))
     truth = members @ np.eye(n_types)[clusters.predict(pca.transform(normalized(others).X))]
     spots = AnnData(members @ others.X, var=others.var[[]], obsm={"spatial": squares * 55.0})
     return cells, spots, truth / truth.sum(axis=1, keepdims=True)
@@ -65,7 +65,7 @@ def composition(folder: Path) -> None:
     rng = np.random.default_rng(0)
     other_assay = spots.copy()
     efficiency = np.minimum(rng.lognormal(-1, 0.7, spots.n_vars), 1)
-    other_assay.X = sparse.csr_array(
+    other_assay.X = sparse.csr_matrix(
         rng.binomial(spots.X.toarray().astype(int), efficiency), dtype=np.float32
     )
     rows = []

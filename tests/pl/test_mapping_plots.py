@@ -94,6 +94,20 @@ def test_cell_location_rings_the_position(mapped):
     assert len(cyl.pl.cell_location(*mapped, [0, 1], view="3d").axes) == 2
 
 
+def test_cell_location_colours_the_likely_sites(mapped):
+    ax, sites = cyl.pl.cell_location(*mapped, 3), cyl.get.likely_sites(mapped[0], cells=3).indices
+    dots = ax.collections[0]
+    coloured = np.asarray(dots.get_offsets())[dots.get_facecolor()[:, 0] < 0.85]
+    assert sorted(map(tuple, coloured)) == sorted(map(tuple, mapped[1].obsm["spatial"][sites][:, [0, 2]]))
+
+
+def test_position_ellipses_lie_on_the_cells(mapped):
+    ax = cyl.pl.ellipses(mapped[0], color="atlas_match", max_cells=400)
+    shown = np.random.default_rng(0).permutation(400)
+    errors = ax.collections[1].get_offsets() - mapped[0].obsm["true_position"][shown][:, [0, 2]]
+    assert np.median(np.linalg.norm(errors, axis=1)) < 8
+
+
 def test_score_plots_show_the_record(mapped):
     adata, record = mapped[0], mapped[0].uns["atlas"]
     fit, entropy = cyl.pl.temperature(adata).axes

@@ -27,6 +27,7 @@ from ._fusion_style import (
     true_state,
 )
 from ._panels import add_colorbar, make_panels
+from ._position_ellipses import position_gaussians
 from ._text import literal
 
 _MISSING = "0.8"
@@ -45,14 +46,17 @@ def ellipses(
     truth: str | ArrayLike | None = None,
     max_cells: int = 2000,
     fused_key: str = "fused",
+    atlas_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the prior, each modality and their fusion for one cell, or the fused ellipses of many cells.
 
+    Of mapped cells, draw the ellipses of their positions on the tissue, seen from the side.
+
     Parameters
     ----------
     data
-        Fused cells.
+        Fused or mapped cells.
     cells
         Names, positions or a mask; all by default.
     color
@@ -69,6 +73,8 @@ def ellipses(
         Of more cells than this, a random sample is drawn, and the title says so.
     fused_key
         The `key_added` of the fusion.
+    atlas_key
+        The `key_added` of a mapping, to draw positions. By default they are drawn if there is no fusion.
     ax
         Axes to draw on.
 
@@ -82,23 +88,28 @@ def ellipses(
         raise ValueError("There is no cell to draw: `cells` is empty, or `max_cells` is below 1.")
     if color is not None and color not in data.obs:
         raise KeyError(f"color={color!r} is not a column of obs, which has {list(data.obs.columns)}.")
-    if len(rows) == 1 and color is None:
+    if atlas_key is None and fused_key not in data.uns and "atlas" in data.uns:
+        atlas_key = "atlas"
+    if len(rows) == 1 and color is None and atlas_key is None:
         cell = OneCell.of(data, rows[0], dims, fused_key)
         state = true_state(data, truth, cell.row, cell.fusion.prior.n_dims)
         return _one_cell(_panel(ax), cell, size, show_prior=show_prior, truth=state)
 
     shown = np.random.default_rng(0).permutation(rows)[:max_cells]
-    states = select_cells(data, shown, fused_key)[0].mean
-    plane = check_plane(dims, states.shape[1])
-    covariances = covariance(data, cells=shown, dims=plane, fused_key=fused_key)
-    ax = _panel(ax)
+    if atlas_key is None:
+        states = select_cells(data, shown, fused_key)[0].mean
+        plane = check_plane(dims, states.shape[1])
+        means, covariances = states[:, plane], covariance(data, cells=shown, dims=plane, fused_key=fused_key)
+        ax, labels = _panel(ax), state_labels(plane)
+    else:
+        (ax, shown, means, covariances), labels = position_gaussians(data, shown, atlas_key, ax), ["", ""]
     colors, handles = _colors(ax, data, color, shown)
-    draw_ellipses(ax, states[:, plane], covariances, size, colors)
+    draw_ellipses(ax, means, covariances, size, colors)
     count = f"{len(shown):,}" if len(shown) == len(rows) else f"{len(shown):,} of {len(rows):,}"
     finish_panel(
         ax,
         f"{size.label} regions of {count} cells",
-        state_labels(plane),
+        labels,
         handles,
         ncols=1 + len(handles) // 21,
         **BESIDE,

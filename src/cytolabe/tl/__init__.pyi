@@ -1,4 +1,13 @@
+from ._assign_cells import assign_cells as assign_cells
+from ._deconvolve import deconvolve as deconvolve
 from ._fuse_modalities import fuse_modalities as fuse_modalities
+from ._group_genes import group_genes as group_genes
 from ._map_to_atlas import map_to_atlas as map_to_atlas
+from ._place_cells import place_cells as place_cells
+from ._positional_information import positional_information as positional_information
 from ._predict_modality import predict_modality as predict_modality
 from ._project_genes import project_genes as project_genes
+from ._rank_markers import rank_markers as rank_markers
+from ._rank_spatial_genes import rank_spatial_genes as rank_spatial_genes
+from ._reconstruct_tissue import reconstruct_tissue as reconstruct_tissue
+from ._transfer_labels import transfer_labels as transfer_labels
