@@ -15,7 +15,7 @@ def novosparc(cells: AnnData, sites: AnnData, *, alpha: float, epsilon: float, n
     """Each marker is first brought to a peak of 1 on both sides, as in its atlas."""
     import novosparc
 
-    # Stops at a change of about a thousandth of the plan, which saves hours over all the draws.
+    # Its own limits, a change of 1e-9 or 1,000 steps, are too slow for hundreds of runs.
     solver = novosparc.rc._GWadjusted
     sooner = partial(
         solver.gromov_wasserstein_adjusted_norm, tol=1e-6 if sites.n_vars else 1e-9, max_iter=200

@@ -17,7 +17,7 @@ from .data import draw_markers, embryo
 
 
 def fly(arguments: Namespace) -> None:
-    """Whole calls from raw counts; novoSpaRc with its tutorial's settings, which are among its fastest."""
+    """Whole calls from raw counts; novoSpaRc with its tutorial's settings."""
     import novosparc  # noqa: F401  # so that the import is not timed
 
     cells, atlas = embryo(arguments.data, "fly", step=1)
