@@ -46,11 +46,13 @@ def solver(folder: Path) -> None:
             }
             errors = [marginal_error(*problem, solution.plan.potential)]
             for name, peer in peers.items():
+                if name == "OTT-JAX" and temperature < 0.2 and len(cells) * len(sites) > 1e8:
+                    continue  # it trails POT on the smaller problems, and here takes many minutes
                 row[name], potential = best_time(
                     partial(peer, *problem), warm_up=partial(peer, cells, sites, 10.0)
                 )
                 errors.append(marginal_error(*problem, potential))
-            fastest = min(row[name] for name in peers)
+            fastest = min(row.get(name, np.inf) for name in peers)
             public, _ = best_time(partial(cyl.tl.map_to_atlas, adata, atlas, temperature=temperature), most=5)
             row |= {
                 "speed-up": fastest / seconds,
@@ -59,6 +61,7 @@ def solver(folder: Path) -> None:
             rows.append(
                 row | {"public call": public, "its speed-up": fastest / public, "worst error": max(errors)}
             )
+            print(rows[-1], flush=True)
     show("One solve, in seconds", rows)
 
 

@@ -87,6 +87,19 @@ def test_structure_helps_a_few_markers(embryo):
         cyl.tl.place_cells(embryo[0], structured, embryo[1])
 
 
+def test_a_reconstruction_refuses_what_would_be_circular(embryo):
+    adata, sites = embryo[0], embryo[1][:, []].copy()
+    cyl.tl.reconstruct_tissue(adata, sites, n_starts=2)
+    with pytest.raises(ValueError, match="needs a result of `map_to_atlas`"):
+        cyl.tl.rank_spatial_genes(adata, sites)
+    with pytest.raises(ValueError, match="one by one"):
+        cyl.tl.place_cells(adata, adata, sites)
+    with pytest.raises(ValueError, match="no marker to draw"):
+        cyl.pl.marker_fit(adata)
+    assert cyl.get.likely_sites(adata).sum(axis=1).min() >= 1
+    assert cyl.tl.positional_information(adata, sites).per_marker.empty
+
+
 @pytest.fixture
 def paired():
     return cyl.datasets.simulated_embryo(

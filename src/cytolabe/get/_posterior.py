@@ -1,5 +1,7 @@
 """The calibrated position posterior of stored cells."""
 
+import logging
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -12,6 +14,8 @@ from ..transport.positions import Trials
 from ..transport.selection import sample
 from ..transport.threads import all_cores
 
+logger = logging.getLogger("cytolabe")
+
 _FEWEST_KNOWN = 20
 
 
@@ -20,6 +24,10 @@ def calibrated(
 ) -> tuple[Plan, float]:
     """The posterior of `cells`, and the probability that a site needs to enter a set of this `mass`."""
     mass, factors = probability("mass", mass), stored.plain_plan.cell_factors
+    if known is None and "starts" in stored.record:
+        logger.warning(
+            "These positions take the reconstructed layout for granted. `known` cells can check it."
+        )
     with all_cores():
         model, trials = stored.position_model(), None
         if known is not None:

@@ -54,6 +54,8 @@ def marker_fit(
                 f"The map has no marker {preview(unknown)}. Its markers are {preview(table.index)}."
             )
         table = table.loc[names]
+    if table.empty:
+        raise ValueError("There is no marker to draw. Map with markers, or name some in `markers`.")
     table = table.sort_values(["held_out_r", "in_sample_r"], ascending=False)
     (panel,) = make_panels(
         ax, [None], n_columns=1, size=(max(5, 1 + 0.125 * min(len(table), _MOST_NAMES)), 3.6)

@@ -12,6 +12,7 @@ from .threads import Threads, split
 # While the potential stays within this range of the one built in, an entry that was flushed to 0 is
 # still below exp(-25) of its row's sum, so the kernel cannot converge to a wrong plan.
 _LARGEST_DRIFT = -LOG_FLOOR - 25
+_HEAD_START = 500_000  # entries that the calling thread gets through while its helpers wake and report
 
 
 class Kernel:
@@ -62,7 +63,9 @@ class Kernel:
         self._kept = [rows for rows in blocks if rows.stop * row_bytes <= settings.memory * 3 // 4]
         self._rebuilt = blocks[len(self._kept) :]
         n_kept = self._kept[-1].stop if self._kept else 0
-        self._spans = split(n_kept, max(n_kept, 1), threads.count)
+        lead = min(_HEAD_START // n_sites, max(n_kept - 1, 0))
+        spans = split(n_kept - lead, max(n_kept, 1), threads.count)
+        self._spans = [slice(rows.start and rows.start + lead, rows.stop + lead) for rows in spans]
         self._matrix = np.empty((n_kept, n_sites), dtype)
         self._scratch = np.empty((threads.count if self._rebuilt else 0, longest, n_sites), dtype)
         self._peaks, self._row_sums = np.empty(n_cells), np.empty(n_cells)

@@ -52,7 +52,7 @@ class Positions:
     """The position posterior of a plan whose factors are points; `sample` stands for all of its cells."""
 
     def __init__(self, plan: Plan, temperature: float, sites: Sites, sample: np.ndarray) -> None:
-        self._plan, self._sample = plan, sample
+        self._plan, self._temperature, self._sample = plan, temperature, sample
         self._points = plan.site_factors * np.float32(temperature / 2)
         self._reshape = shaped_like(self._points)
         self._smoother = Neighbors(sites.coordinates, sites.slides).smoother(NEIGHBOR_SHARE)
@@ -70,7 +70,9 @@ class Positions:
     def posterior(self, cells: np.ndarray, sharpness: float, profiles: np.ndarray | None = None) -> Plan:
         """Each cell's probability of each site."""
         profiles = self.profiles if profiles is None else profiles
-        potential = self.log_prior + sharpness * (self._dual - squared_norms(profiles))
+        # The dual also evens out chance gaps in the sample, which a sharper posterior must not magnify.
+        dual = min(sharpness, 1 / self._temperature) * self._dual
+        potential = self.log_prior + dual - sharpness * squared_norms(profiles)
         return Plan(cells, profiles * np.float32(2 * sharpness), potential)
 
     def calibrate(self, trials: list[Trials] | None = None) -> Calibration:
