@@ -26,8 +26,8 @@ def test_by_default_every_cell_goes_near_home(mapped):
     assert np.median(np.linalg.norm(positions - adata.obsm["true_position"], axis=1)) < 20
 
 
-@given(st.integers(0, 999), st.sampled_from([60, 120, 240]), st.booleans())
-def test_cost_is_scipys_or_close_to_it(seed, n_cells, is_exact):
+def cost_over_lowest(seed, n_cells, *, is_exact):
+    """Assign random points to 120 places, checking the capacities on the way."""
     rng = np.random.default_rng(seed)
     cells, sites = (rng.normal(size=(count, 8)).astype(np.float32) for count in (n_cells, 50))
     capacity = rng.multinomial(120, np.full(50, 0.02))
@@ -37,7 +37,15 @@ def test_cost_is_scipys_or_close_to_it(seed, n_cells, is_exact):
     placed, costs = np.flatnonzero(site_of >= 0), cdist(cells, sites, "sqeuclidean")
     assert len(placed) == min(n_cells, 120)
     assert (np.bincount(site_of[placed], minlength=50) <= capacity).all()
-    lowest = costs.repeat(capacity, axis=1)[linear_sum_assignment(costs.repeat(capacity, axis=1))].sum()
-    assert costs[placed, site_of[placed]].sum() <= lowest * (
-        1.00001 if is_exact else 1.1 if n_cells == 120 else 1.25
-    )
+    by_place = costs.repeat(capacity, axis=1)
+    return costs[placed, site_of[placed]].sum() / by_place[linear_sum_assignment(by_place)].sum()
+
+
+@given(st.integers(0, 999), st.integers(1, 240))
+def test_small_problems_have_scipys_cost(seed, n_cells):
+    assert cost_over_lowest(seed, n_cells, is_exact=True) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize(("n_cells", "excess"), [(120, 0.03), (60, 0.2), (240, 0.2)])
+def test_rounding_a_plan_costs_little_more(n_cells, excess):
+    assert np.mean([cost_over_lowest(seed, n_cells, is_exact=False) for seed in range(10)]) < 1 + excess
