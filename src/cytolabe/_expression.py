@@ -35,6 +35,8 @@ class Expression:
     ----------
     informative
         Per column: it is a gene, and not the same in all the rows that hold anything.
+    constants
+        Per column: the one value that it has in all those rows, or else 0.
     empty
         Per row: all its genes are 0.
     is_whole
@@ -47,6 +49,7 @@ class Expression:
     matrix: Any
     names: pd.Index
     informative: np.ndarray
+    constants: np.ndarray
     empty: np.ndarray
     is_whole: bool
     totals: np.ndarray
@@ -76,7 +79,9 @@ class Expression:
             survey.add(block)
         has_depth = genes.sum() >= _FEWEST_GENES
         empty = np.concatenate(survey.empty) & has_depth
-        constant = survey.constant_columns() if constant_genes is None else np.empty(0, int)
+        constants, found = np.zeros(len(genes)), survey.constant_columns()
+        constants[found] = survey.first_row[found]
+        constant = found[genes[found]] if constant_genes is None else np.empty(0, int)
         totals = np.where(empty, 0, np.concatenate(survey.totals) - survey.first_row[constant].sum())
         if normalize is True and survey.lowest < 0:
             raise ValueError(
@@ -92,7 +97,7 @@ class Expression:
             logger.info("%s is used as it is, without normalising.", what)
         informative = genes.copy()
         informative[constant] = False
-        return cls(matrix, adata.var_names, informative, empty, survey.is_counts, totals, target)
+        return cls(matrix, adata.var_names, informative, constants, empty, survey.is_counts, totals, target)
 
     def blocks(
         self, columns: np.ndarray | None = None, rows: np.ndarray | None = None
@@ -171,7 +176,8 @@ class _Survey:
         self.lowest = self.highest = 0.0
         self.unit = 0  # the counts' greatest common divisor, so that their units do not matter
 
-    def add(self, block: Block) -> None:
+    def add(self, whole: Block) -> None:
+        block = whole
         if not self._genes.all():
             block = block * self._genes.astype(block.dtype)
             block = block if isinstance(block, np.ndarray) else sparse.csr_array(block)
@@ -188,7 +194,7 @@ class _Survey:
                 if (values == 1).any()
                 else np.gcd.reduce(values[values > 0].astype(np.int64), initial=self.unit)
             )
-        self._narrow_constant_columns(block, np.flatnonzero(~self.empty[-1]))
+        self._narrow_constant_columns(whole, np.flatnonzero(~self.empty[-1]))
 
     def constant_columns(self) -> np.ndarray:
         """Columns with one non-zero value throughout, which would otherwise vary once they are normalised."""

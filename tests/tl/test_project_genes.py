@@ -46,6 +46,17 @@ def test_a_constant_gene_stays_constant_even_where_no_cell_goes(embryo, smooth):
     assert projected.obs["atlas_supported"].sum() < 30
 
 
+def test_a_constant_gene_stays_constant_among_raw_counts(embryo):
+    adata, atlas = embryo
+    adata.X = adata.X.toarray()
+    adata.X[:, -1] = 7
+    cyl.tl.map_to_atlas(adata, atlas, temperature=0.1)
+    for genes in (None, ["gap1", adata.var_names[-1]]):
+        projected = cyl.tl.project_genes(adata[:50], atlas, genes=genes)
+        np.testing.assert_array_equal(projected.X[:, -1], 7)
+        assert projected.X[:, 0].std() > 0.1
+
+
 def test_is_exact_where_the_mass_underflows(embryo):
     adata, atlas = embryo
     cyl.tl.map_to_atlas(adata, atlas, temperature=0.005, relax=1)

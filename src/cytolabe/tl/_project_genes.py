@@ -17,6 +17,7 @@ from ..transport.neighbors import Neighbors
 from ._assays import Assay
 
 _N_NOISE_GENES = 32
+_FEWEST_FOR_A_CONSTANT = 20
 
 
 def project_genes(
@@ -118,11 +119,17 @@ def project_genes(
         variance > 1e-6 * moments[1] / len(rows), 1 - by_chance / (pattern_variance[:n_genes] + 1e-30), 0
     )
 
+    # The same count in many cells is no count of molecules; normalising would only print depth onto it.
+    constants = expression.constants if columns is None else expression.constants[columns]
+    is_constant = (constants != 0) & (len(rows) >= _FEWEST_FOR_A_CONSTANT)
+    values[:, is_constant], reliability[is_constant] = constants[is_constant], 0
+
     projected = on_sites(atlas, values, var)
     if width:
         margin = width * local_scale(
             values, means[:, n_genes : 2 * n_genes], np.sqrt(variance, dtype=np.float32)
         )
+        margin[:, is_constant] = 0
         projected.layers["lower"], projected.layers["upper"] = values - margin, values + margin
     write_projection(
         projected,
