@@ -37,8 +37,8 @@ class Expression:
         Per column: it is a gene, and not the same in all the rows that hold anything.
     constants
         Per column: the one value that it has in all those rows, or else 0.
-    empty
-        Per row: all its genes are 0.
+    has_values, empty
+        Per row: some gene is not 0; and none is, among enough genes for that to mean a failed reading.
     is_whole
         Every value is a non-negative whole number.
     totals, target
@@ -50,6 +50,7 @@ class Expression:
     names: pd.Index
     informative: np.ndarray
     constants: np.ndarray
+    has_values: np.ndarray
     empty: np.ndarray
     is_whole: bool
     totals: np.ndarray
@@ -78,7 +79,8 @@ class Expression:
         for _, block in row_blocks(matrix, f"Checking {what}"):
             survey.add(block)
         has_depth = genes.sum() >= _FEWEST_GENES
-        empty = np.concatenate(survey.empty) & has_depth
+        has_values = ~np.concatenate(survey.empty)
+        empty = ~has_values & has_depth
         constants, found = np.zeros(len(genes)), survey.constant_columns()
         constants[found] = survey.first_row[found]
         constant = found[genes[found]] if constant_genes is None else np.empty(0, int)
@@ -97,7 +99,17 @@ class Expression:
             logger.info("%s is used as it is, without normalising.", what)
         informative = genes.copy()
         informative[constant] = False
-        return cls(matrix, adata.var_names, informative, constants, empty, survey.is_counts, totals, target)
+        return cls(
+            matrix,
+            adata.var_names,
+            informative,
+            constants,
+            has_values,
+            empty,
+            survey.is_counts,
+            totals,
+            target,
+        )
 
     def blocks(
         self, columns: np.ndarray | None = None, rows: np.ndarray | None = None

@@ -57,6 +57,13 @@ def test_a_constant_gene_stays_constant_among_raw_counts(embryo):
         assert projected.X[:, 0].std() > 0.1
 
 
+def test_a_gene_that_is_one_or_zero_is_not_taken_for_constant(mapped):
+    adata, atlas = mapped
+    adata.X = adata.X.toarray()
+    adata.X[:, 0] = np.arange(400) % 2
+    assert cyl.tl.project_genes(adata[:, :1], atlas).X.std() > 0.01
+
+
 def test_is_exact_where_the_mass_underflows(embryo):
     adata, atlas = embryo
     cyl.tl.map_to_atlas(adata, atlas, temperature=0.005, relax=1)

@@ -121,7 +121,8 @@ def project_genes(
 
     # The same count in many cells is no count of molecules; normalising would only print depth onto it.
     constants = expression.constants if columns is None else expression.constants[columns]
-    is_constant = (constants != 0) & (len(rows) >= _FEWEST_FOR_A_CONSTANT)
+    can_tell = expression.target > 0 and len(rows) >= _FEWEST_FOR_A_CONSTANT
+    is_constant = (constants != 0) & can_tell & expression.has_values[rows].all()
     values[:, is_constant], reliability[is_constant] = constants[is_constant], 0
 
     projected = on_sites(atlas, values, var)
