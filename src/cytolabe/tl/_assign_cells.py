@@ -52,7 +52,7 @@ def assign_cells(
         places = site_density(atlas, capacity, name="capacity")
         if (places % 1).any():
             raise ValueError("`capacity` must be whole numbers of cells. Round it, or leave it out.")
-    sites = plan.site_factors * np.float32(stored.record["temperature"] / 2)
+    sites = plan.site_points(stored.record["temperature"])
     site_of[~stored.empty] = assign(plan.cell_factors, sites, places.astype(np.int64))
     codes, names = pd.factorize(atlas.obs_names)
     write_assignment(

@@ -102,7 +102,7 @@ def rank_spatial_genes(
 def _plan_on(used: np.ndarray, stored: StoredMap, encoded: Encoded) -> Plan:
     """The plan on some of the markers, with the sites' prior as it was solved."""
     plan, temperature = stored.plain_plan, stored.record["temperature"]
-    points = plan.site_factors * np.float32(temperature / 2)
+    points = plan.site_points(temperature)
     markers = points[:, -len(used) :]  # any factors of the structure term come first
     kept = shaped_like(markers)(markers.compress(used, axis=1))
     potential = plan.potential + (squared_norms(points) - squared_norms(kept)) / temperature

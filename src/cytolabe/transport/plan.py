@@ -72,6 +72,10 @@ class Plan:
         """How much each row counts at the sites."""
         return np.ones(self.shape[0]) if self.cell_mass is None else self.cell_mass
 
+    def site_points(self, temperature: float) -> np.ndarray:
+        """The sites' points, which a solve at `temperature` scaled by `2 / temperature` into factors."""
+        return self.site_factors * np.float32(temperature / 2)
+
     def select(self, cells: np.ndarray | slice) -> "Plan":
         """The plan of some of the cells; their rows do not change."""
         mass = None if self.cell_mass is None else self.cell_mass[cells]

@@ -53,7 +53,7 @@ class Positions:
 
     def __init__(self, plan: Plan, temperature: float, sites: Sites, sample: np.ndarray) -> None:
         self._plan, self._temperature, self._sample = plan, temperature, sample
-        self._points = plan.site_factors * np.float32(temperature / 2)
+        self._points = plan.site_points(temperature)
         self._reshape = shaped_like(self._points)
         self._smoother = Neighbors(sites.coordinates, sites.slides).smoother(NEIGHBOR_SHARE)
         self._is_open = is_open = sites.density > 0
