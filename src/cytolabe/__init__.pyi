@@ -1,4 +1,4 @@
-from . import datasets, geometry, get, pl, tl
+from . import datasets, geometry, get, io, pl, tl
 from ._settings import settings
 
-__all__ = ["datasets", "geometry", "get", "pl", "settings", "tl"]
+__all__ = ["datasets", "geometry", "get", "io", "pl", "settings", "tl"]

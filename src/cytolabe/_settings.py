@@ -1,5 +1,6 @@
 """Settings shared by every function."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 
@@ -20,3 +21,6 @@ class Settings:
 
 
 settings = Settings()
+
+# A Dask task has one core and no terminal: the scheduler owns both.
+in_task = ContextVar("in_task", default=False)

@@ -13,6 +13,8 @@ from typing import TypeVar
 import numba
 from threadpoolctl import ThreadpoolController
 
+from .._settings import in_task
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -39,6 +41,9 @@ class Threads:
 @contextmanager
 def all_cores() -> Iterator[Threads]:
     """Lend threads for one operation; none outlives it, so the process stays safe to fork."""
+    if in_task.get():
+        yield Threads(ThreadPoolExecutor(), 1)
+        return
     count = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     with _controller().limit(limits=1, user_api="blas"), ThreadPoolExecutor(max(count - 1, 1)) as pool:
         yield Threads(pool, count)

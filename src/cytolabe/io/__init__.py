@@ -1,0 +1,5 @@
+"""Read atlases from tables, and write results for a browser."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
