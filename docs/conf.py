@@ -16,10 +16,11 @@ templates_path = ["_templates"]
 autosummary_imported_members = True
 autodoc_typehints = "none"
 default_role = "literal"
+napoleon_use_ivar = True
 napoleon_use_param = False  # so that `adata, atlas` share one entry
 napoleon_custom_sections = ["Returns"]  # prose and slots, which Napoleon would take for types
 
-myst_enable_extensions = ["dollarmath", "html_image"]
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "force"
 nb_execution_in_temp = True
@@ -30,6 +31,9 @@ nb_output_stderr = "remove"
 
 html_theme = "sphinx_book_theme"
 html_title = project
+html_theme_options = {"navbar_persistent": []}  # the sidebar has the search already
+html_static_path = ["_static"]
+html_css_files = ["math.css"]
 html_math_renderer = "mathml"
 
 
