@@ -1,0 +1,83 @@
+"""Put the page, its library and its data into one file."""
+
+import html
+import json
+import shutil
+import zlib
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import distribution
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
+
+FORMAT_VERSION = 1
+
+_STATIC = files(__package__) / "static"
+_SCRIPT_URL = "data:text/javascript;base64,"
+
+
+class Page:
+    """A page being written. Its data are deflated parts, which `static/parts.js` reads by number."""
+
+    def __init__(self, file: BinaryIO, title: str) -> None:
+        self._file, self._n_parts = file, 0
+        library, notices = _library()
+        modules = {
+            f"explorer/{script.name}": _SCRIPT_URL + b64encode(script.read_bytes()).decode()
+            for script in sorted(_STATIC.iterdir(), key=str)
+            if script.name.endswith(".js")
+        }
+        text = Template((_STATIC / "page.html").read_text("utf-8")).substitute(
+            title=html.escape(title),
+            style=(_STATIC / "style.css").read_text("utf-8"),
+            modules=json.dumps({"imports": modules}),
+            notices=html.escape(notices),
+        )
+        file.write(text.encode())
+        self._write("library", library)
+
+    def store(self, deflated: bytes) -> int:
+        """Add a part, and return its number."""
+        self._n_parts += 1
+        self._write(self._n_parts, deflated)
+        return self._n_parts
+
+    def finish(self, contents: dict[str, Any]) -> None:
+        """Add the description of everything else. Packed like the rest, names cannot turn into markup."""
+        text = json.dumps({"formatVersion": FORMAT_VERSION, **contents}, allow_nan=False)
+        self._write("contents", zlib.compress(text.encode()))
+
+    def _write(self, name: str | int, deflated: bytes) -> None:
+        self._file.write(f'<script type="text/plain" id="part-{name}">'.encode())
+        self._file.write(b64encode(deflated) + b"</script>\n")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete."""
+    with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        draft = Path(folder) / path.name
+        with draft.open("wb") as file:
+            yield file
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
+@cache
+def _library() -> tuple[bytes, str]:
+    """The deck.gl that pydeck bundles, deflated, and its licence notices."""
+    pydeck = distribution("pydeck")
+    source = Path(str(pydeck.locate_file("pydeck/nbextension/static/index.js"))).read_text("utf-8")
+    source, bundled = source.split("//# sourceMappingURL")[0], source.partition("/*! Bundled license")
+    notices = [
+        (_STATIC / "deck.gl-licence.txt").read_text("utf-8"),
+        f"pydeck {pydeck.version}\n\n{pydeck.read_text('licenses/LICENSE.txt')}",
+        "Bundled license" + bundled[2].partition("*/")[0],
+    ]
+    return zlib.compress(source.encode()), "\n\n".join(notices)

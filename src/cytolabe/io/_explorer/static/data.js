@@ -1,0 +1,35 @@
+// What the page was written with: the genes, the tissue and the colours.
+
+import { Matrix, dot } from "explorer/matrix.js";
+import { readFloats, readPart } from "explorer/parts.js";
+
+const contents = await (await readPart("contents")).json();
+
+export const { file, genes, tissue, palette } = contents;
+export const nSites = tissue.names.length;
+export const predicted = await Matrix.read(contents.predicted, nSites);
+export const measured = contents.measured && (await Matrix.read(contents.measured, nSites));
+for (const [name, part] of Object.entries(tissue.arrays)) tissue[name] = await readFloats(part);
+
+export const isMeasured = (gene) => genes.measuredRow[gene] >= 0;
+
+// A gene's predicted and measured patterns, and their correlation.
+export async function readGene(gene) {
+  const read = async (matrix, row) => ({ ...matrix.scale(row), values: await matrix.gene(row) });
+  const [prediction, truth] = await Promise.all([
+    read(predicted, gene),
+    isMeasured(gene) ? read(measured, genes.measuredRow[gene]) : null,
+  ]);
+  const r = truth && pearson(prediction.values, truth.values);
+  return { gene, name: genes.names[gene], predicted: prediction, measured: truth, r };
+}
+
+// Over the sites where both have a value.
+function pearson(first, second) {
+  const [x, y] = [first, second].map((values) => {
+    const known = values.filter((_, site) => !Number.isNaN(first[site] + second[site]));
+    const mean = known.reduce((sum, value) => sum + (value - known[0]), 0) / known.length + known[0];
+    return known.map((value) => value - mean);
+  });
+  return dot(x, y) / Math.sqrt(dot(x, x) * dot(y, y)) || 0;
+}

@@ -1,0 +1,32 @@
+// Start the page, and show the genes that are chosen.
+
+import { byId, count } from "explorer/text.js";
+
+function fail(text) {
+  Object.assign(byId("failure"), { hidden: !text, textContent: text });
+}
+
+try {
+  // Imported here, so that a page that was cut short, or a browser without WebGL, gets a message.
+  const [{ genes, nSites, readGene }, { state, watch }, { showPanels }] = await Promise.all(
+    ["data", "state", "stage", "controls", "share", "search"].map((name) => import(`explorer/${name}.js`)),
+  );
+  const { showCards } = await import("explorer/sidebar.js");
+  byId("counts").textContent = `${count(genes.names.length, "gene")} at ${count(nSites, "site")}`;
+  watch(["genes"], async () => {
+    const chosen = state.genes;
+    byId("stage").ariaBusy = true;
+    fail(state.unknown.length ? `This page has no gene named ${state.unknown.splice(0).join(", ")}.` : "");
+    const shown = await Promise.all(chosen.map(readGene));
+    if (chosen !== state.genes) return;
+    showPanels(shown);
+    showCards(shown);
+  });
+} catch (error) {
+  byId("counts").textContent = "";
+  fail(
+    byId("part-contents")
+      ? `This page needs a recent browser with WebGL 2 turned on. (${error.message})`
+      : "This file is incomplete. Copy or download it again.",
+  );
+}

@@ -1,0 +1,93 @@
+// The genes on show, those that resemble the first, and the top genes of a site.
+
+import { channels, css } from "explorer/colors.js";
+import { genes, measured, predicted, tissue } from "explorer/data.js";
+import { geneName, geneRow, meter } from "explorer/rows.js";
+import { state, update, watch } from "explorer/state.js";
+import { byId, element, rounded } from "explorer/text.js";
+
+const N_SIMILAR = 20;
+const N_TOP = 10;
+
+export function showCards(shown) {
+  const cards = shown.map(({ gene, name, r }, k) => {
+    const note = (text, style = "") => element("p", { className: `note ${style}` }, text);
+    const remove = {
+      className: "icon",
+      ariaLabel: `Remove ${name}`,
+      disabled: shown.length === 1,
+      onclick: () => update({ genes: state.genes.filter((other) => other !== gene) }),
+    };
+    const swatch = element("span", { className: "swatch", style: `background: ${css(channels(shown.length)[k])}` });
+    return element(
+      "li",
+      {},
+      element("div", { className: "heading" }, swatch, geneName(gene), element("button", remove, "×")),
+      genes.reliability && element("p", {}, `Reliability ${genes.reliability[gene].toFixed(2)}`, meter(gene)),
+      r !== null ? element("p", {}, `Fit to measured: r = ${r.toFixed(2)}`) : measured && note("Not measured in the atlas"),
+      genes.isMarker[gene] && note("A marker: the cells were mapped on it, so its fit is no evidence.", "warning"),
+    );
+  });
+  refill(byId("shown"), cards);
+}
+
+// Keyboard users keep their place when a list changes under them.
+function refill(list, items) {
+  const place = [...list.children].findIndex((item) => item.contains(document.activeElement));
+  list.replaceChildren(...items);
+  if (place < 0) return;
+  (items[Math.min(place, items.length - 1)]?.querySelector("button:enabled") ?? byId("search")).focus({ preventScroll: true });
+}
+
+// Keep `list` filled with the rows that `compute` gives for the present state; earlier work is abandoned.
+function keepFilled(list, keys, compute) {
+  let work;
+  watch(keys, async () => {
+    work?.abort();
+    const { signal } = (work = new AbortController());
+    list.ariaBusy = true;
+    try {
+      const rows = await compute(signal);
+      signal.throwIfAborted();
+      refill(list, rows);
+      list.ariaBusy = false;
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    }
+  });
+}
+
+function best(scores, length) {
+  const known = [...scores.keys()].filter((gene) => !Number.isNaN(scores[gene]));
+  return known.sort((a, b) => scores[b] - scores[a]).slice(0, length);
+}
+
+keepFilled(byId("similar"), ["genes"], async (signal) => {
+  const [gene] = state.genes;
+  byId("similar-name").replaceChildren("Similar to ", geneName(gene));
+  // The picture comes first.
+  await new Promise((resolve) => setTimeout(resolve, 60));
+  const r = await predicted.correlations(gene, tissue.supported, signal);
+  r[gene] = NaN;
+  if (!r.some(Boolean)) return [element("li", { className: "note" }, "None")];
+  return best(r, N_SIMILAR).map((other) => geneRow(other, r[other].toFixed(2)));
+});
+
+keepFilled(byId("top-genes"), ["site", "ranking", "genes"], async (signal) => {
+  const { site, ranking } = state;
+  byId("site").hidden = site === null;
+  if (site === null) return [];
+  byId("site-name").textContent = `Site ${tissue.names[site]}`;
+  byId("site-unsupported").hidden = Boolean(tissue.supported[site]);
+  byId("ranking").value = ranking;
+  const values = await predicted.site(site, signal);
+  const scores = ranking === "highest" ? values : values.map((value, gene) => value - predicted.scale(gene).mean);
+  const sign = (gene) => (ranking !== "highest" && scores[gene] > 0 ? "+" : "");
+  return best(scores, N_TOP).map((gene) => geneRow(gene, sign(gene) + rounded(scores[gene], predicted.scale(gene))));
+});
+
+byId("ranking").onchange = ({ target }) => update({ ranking: target.value });
+byId("close-site").onclick = () => {
+  update({ site: null });
+  byId("tissue").focus();
+};

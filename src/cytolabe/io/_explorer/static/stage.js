@@ -1,0 +1,136 @@
+// The panels of tissue, which share one camera.
+
+import { paint } from "explorer/colors.js";
+import { genes, tissue } from "explorer/data.js";
+import { CAPTION, LEGEND, drawLabels } from "explorer/labels.js";
+import { layersOf } from "explorer/layers.js";
+import { readPart } from "explorer/parts.js";
+import { arrange, footprint, is3D } from "explorer/space.js";
+import { state, update, watch } from "explorer/state.js";
+import { byId, element, rounded } from "explorer/text.js";
+
+const ZOOMS = { min: -2, max: 9 };
+// At least two, which smooths the dots' edges and gives a saved picture enough pixels for print.
+const PIXEL_RATIO = Math.max(2, devicePixelRatio);
+const [stage, canvas, labels, tooltip] = ["stage", "tissue", "labels", "tooltip"].map(byId);
+let panels = [];
+let fit = 0; // the zoom at which the tissue fills a panel
+
+document.head.append(element("script", {}, await (await readPart("library")).text()));
+const renderer = await new Promise((resolve, reject) => {
+  const created = new deck.Deck({
+    canvas,
+    useDevicePixels: PIXEL_RATIO,
+    deviceProps: { webgl: { antialias: false } },
+    pickingRadius: 4,
+    layerFilter: ({ layer, viewport }) => layer.id.startsWith(viewport.id),
+    getCursor: ({ isDragging, isHovering }) => (isDragging ? "grabbing" : isHovering ? "pointer" : "grab"),
+    onLoad: () => resolve(created),
+    onError: (error) => reject(error) ?? reportError(error),
+    onViewStateChange: ({ viewState: { rotationOrbit = 0, rotationX = 0, zoom, target: [x, y, z = 0] } }) =>
+      moveCamera({ turn: rotationOrbit, tilt: rotationX, zoom: zoom - fit, x, y, z }),
+    onAfterRender: annotate,
+    onHover: showTooltip,
+    onClick: ({ index }) => update({ site: index < 0 ? null : index }),
+  });
+});
+
+export function showPanels(shown) {
+  const names = shown.map(({ name }) => name);
+  const panel = (id, note, supported) => {
+    const patterns = shown.map((each) => each[id]);
+    return { id, names, note, patterns, colors: paint(patterns, supported) };
+  };
+  const hasMeasured = shown.some(({ measured }) => measured);
+  const [{ gene, r }] = shown;
+  const notes = [(hasMeasured || genes.reliability) && "predicted"];
+  if (shown.length === 1) {
+    if (r !== null) notes.push(`r = ${r.toFixed(2)}${genes.isMarker[gene] ? " (mapped on)" : ""}`);
+    if (genes.reliability) notes.push(`reliability ${genes.reliability[gene].toFixed(2)}`);
+  }
+  panels = [panel("predicted", notes.filter(Boolean).join(", "), tissue.supported)];
+  if (hasMeasured) panels.unshift(panel("measured", "measured", null));
+  canvas.ariaLabel = `The tissue, stained for ${names.join(", ")}`;
+  draw();
+}
+
+export function moveCamera(changes) {
+  update({ camera: { ...state.camera, ...changes } });
+}
+
+// Where the tissue is seen in the last panel, and the site in the middle of that.
+export const viewport = () => renderer.getViewports().at(-1);
+
+export function pickMiddle() {
+  const { x, y, width, height } = viewport();
+  const picked = renderer.pickObject({ x: x + width / 2, y: y + height / 2, radius: 100 });
+  if (picked) update({ site: picked.index });
+}
+
+export function picture() {
+  // WebGL keeps a frame only until the browser has shown it.
+  renderer.redraw("picture");
+  const copy = element("canvas", { width: labels.width, height: labels.height });
+  const pen = copy.getContext("2d");
+  pen.fillStyle = "white";
+  pen.fillRect(0, 0, copy.width, copy.height);
+  for (const layer of [canvas, labels]) pen.drawImage(layer, 0, 0, copy.width, copy.height);
+  return copy;
+}
+
+// Side by side or one above the other, whichever shows the tissue larger.
+function layOut([tissueWidth, tissueHeight]) {
+  const options = [panels.length, 1].map((columns) => {
+    const width = Math.floor(stage.clientWidth / columns);
+    const height = Math.floor((stage.clientHeight * columns) / panels.length) - CAPTION - LEGEND;
+    return { columns, width, height, scale: Math.min((width - 16) / tissueWidth, height / tissueHeight) };
+  });
+  return options[0].scale >= options[1].scale ? options[0] : options[1];
+}
+
+function draw() {
+  const { turn, tilt, zoom, x, y, z, flip } = state.camera;
+  const arrangement = arrange(state.mirror, flip);
+  const { columns, width, height, scale } = layOut(footprint(arrangement));
+  if (!panels.length || !(scale > 0)) return;
+  fit = Math.log2(scale);
+  const View = is3D ? deck.OrbitView : deck.OrthographicView;
+  const lens = is3D ? { orthographic: true, near: -(2 ** (zoom + 3)), far: 2 ** (zoom + 3) + 2 } : { flipY: false };
+  const views = panels.map(({ id }, k) => {
+    const corner = { x: (k % columns) * width, y: Math.floor(k / columns) * (CAPTION + height + LEGEND) + CAPTION };
+    return new View({ id, ...corner, width, height, ...lens, controller: { keyboard: false, doubleClickZoom: false } });
+  });
+  const limits = { minZoom: fit + ZOOMS.min, maxZoom: fit + ZOOMS.max };
+  renderer.setProps({
+    views,
+    viewState: { rotationOrbit: turn, rotationX: tilt, zoom: fit + zoom, target: [x, y, z], ...limits },
+    layers: panels.flatMap((panel) => layersOf(panel, arrangement.halves)),
+  });
+}
+
+function annotate() {
+  labels.width = stage.clientWidth * PIXEL_RATIO;
+  labels.height = stage.clientHeight * PIXEL_RATIO;
+  const pen = labels.getContext("2d");
+  pen.scale(PIXEL_RATIO, PIXEL_RATIO);
+  const arrangement = arrange(state.mirror, state.camera.flip);
+  panels.forEach((panel, k) => drawLabels(pen, panel, renderer.getViewports()[k], arrangement));
+  if (panels.length) stage.ariaBusy = false;
+}
+
+function showTooltip({ index, viewport, x, y }) {
+  const panel = panels.find(({ id }) => id === viewport?.id);
+  tooltip.hidden = !panel || index < 0;
+  if (tooltip.hidden) return;
+  const values = panel.patterns.map((pattern, k) => `${panel.names[k]}: ${pattern ? rounded(pattern.values[index], pattern) : "not measured"}`);
+  const isUnsupported = panel.id === "predicted" && !tissue.supported[index];
+  tooltip.textContent = [`Site ${tissue.names[index]}${isUnsupported ? ", almost no cells" : ""}`, ...values].join("\n");
+  tooltip.style.left = `${Math.min(x + 14, stage.clientWidth - tooltip.offsetWidth)}px`;
+  tooltip.style.top = `${Math.min(y + 14, stage.clientHeight - tooltip.offsetHeight)}px`;
+}
+
+new ResizeObserver(draw).observe(stage);
+watch(["camera", "mirror", "site"], () => {
+  tooltip.hidden = true;
+  draw();
+});

@@ -1,0 +1,19 @@
+// Names and numbers for people to read. Names only ever become text nodes.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.filter((child) => child || child === ""));
+  return node;
+}
+
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+// With no more digits than were stored.
+export function rounded(value, { step }) {
+  if (Number.isNaN(value)) return "missing";
+  const decimals = Math.ceil(-Math.log10(2 * step));
+  if (decimals > 6) return value ? value.toExponential(1) : "0";
+  return (+value.toFixed(Math.max(decimals, 0))).toFixed(Math.max(decimals, 0));
+}

@@ -1,0 +1,183 @@
+"""A page on which to explore the predicted genes."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from .._expression import Expression, Normalize, select_matrix
+from .._genes import as_names, best_match, find_genes, spellings
+from .._sites import coordinates_of
+from .._slots.atlas import marker_genes, projection_param, reliabilities, supported_sites
+from ._explorer.notebook import Explorer
+from ._explorer.packing import pack_matrix
+from ._explorer.page import Page, replacing
+from ._explorer.scene import describe_tissue, palette
+
+_MOST_VALUES = 500_000_000
+_MOST_SITES = 2_000_000
+
+
+def write_explorer(
+    projected: AnnData,
+    path: str | PathLike,
+    *,
+    measured: AnnData | None = None,
+    genes: str | Iterable[str] | None = None,
+    show: str | Iterable[str] | None = None,
+    title: str | None = None,
+    orientation: Sequence[str] | None = None,
+    layer: str | None = None,
+    normalize: Normalize = "auto",
+    gene_symbols: str | None = None,
+    spatial_key: str | None = None,
+    library_key: str | None = None,
+) -> Explorer:
+    """Write one HTML file in which to search, overlay and rotate the genes, with no server or network.
+
+    Every value in it is within 0.5% of its gene's colour scale. It takes up to 500 million values (sites x
+    genes) and 2 million sites.
+
+    Parameters
+    ----------
+    projected
+        The result of `tl.project_genes`, or any sites by genes with coordinates.
+    path
+        The `.html` file to write. One that exists is replaced once the new one is complete.
+    measured
+        An atlas whose own patterns go beside the predicted ones, with their correlation.
+    genes
+        The genes to include; all by default.
+    show
+        Up to three genes to open with; by default the most reliable, among those measured if any are.
+    title
+        The page's heading; by default the file's name.
+    orientation
+        As in `pl.virtual_embryo`.
+    layer
+        A layer of `projected` to read instead of `X`.
+    normalize
+        `"auto"` scales raw counts in `projected` to the median total and takes `log1p`, and leaves other
+        values as they are.
+    gene_symbols
+        The column of `projected.var` that names the genes.
+    spatial_key, library_key
+        The coordinates in `obsm`, and the `obs` column of slides, which are drawn side by side. By default
+        those of the mapping, or else `"spatial"` and a single slide.
+
+    Returns
+    -------
+    An object with the file's `path`. As the last expression of a notebook cell, it shows the page inline.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata, atlas = cyl.datasets.simulated_embryo()
+    >>> cyl.tl.map_to_atlas(adata, atlas)
+    >>> projected = cyl.tl.project_genes(adata, atlas)
+    >>> cyl.io.write_explorer(projected, "embryo.html", measured=atlas)
+    <explorer in embryo.html>
+    """
+    target = _target(path)
+    select_matrix(projected, layer, "projected")
+    columns = np.arange(projected.n_vars)
+    if genes is not None:
+        columns = np.unique(find_genes(projected, genes, gene_symbols, "projected"))
+    _check_size(projected.n_obs, len(columns))
+    spatial_key = spatial_key or projection_param(projected, "spatial_key") or "spatial"
+    coordinates = coordinates_of(projected, spatial_key)
+    library_key = library_key or projection_param(projected, "library_key")
+    tissue = describe_tissue(projected, coordinates, library_key, orientation)
+    in_atlas = _atlas_columns(projected, measured, coordinates, spatial_key)[columns]
+    is_measured, reliability = in_atlas >= 0, np.nan_to_num(reliabilities(projected)[columns])
+    opening = [int(np.lexsort([-reliability, ~is_measured])[0])]
+    if show is not None:
+        opening = _opening(find_genes(projected, as_names(show).unique(), gene_symbols, "projected"), columns)
+    expression = Expression.of(projected, layer, normalize, "projected")
+
+    with replacing(target) as file:
+        page = Page(file, target.stem if title is None else str(title))
+        matrices = {"predicted": pack_matrix(expression, columns, supported_sites(projected), page.store)}
+        if is_measured.any():
+            truth = Expression.of(measured, None, "auto", "measured")
+            everywhere = np.ones(projected.n_obs, bool)
+            matrices["measured"] = pack_matrix(truth, in_atlas[is_measured], everywhere, page.store)
+        tissue["arrays"] = {
+            name: page.store(zlib.compress(values.astype("<f4").tobytes(), 1))
+            for name, values in tissue["arrays"].items()
+        }
+        gene_table = {
+            **_names(projected, gene_symbols, columns),
+            "reliability": reliability.round(4).tolist() if "projection" in projected.uns else None,
+            "isMarker": marker_genes(projected)[columns].tolist(),
+            "measuredRow": np.where(is_measured, is_measured.cumsum() - 1, -1).tolist(),
+            "opening": opening,
+        }
+        page.finish(
+            {"file": target.name, "genes": gene_table, "tissue": tissue, "palette": palette(), **matrices}
+        )
+    return Explorer(target)
+
+
+def _target(path: str | PathLike) -> Path:
+    target = Path(path).expanduser()
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"path={str(path)!r} must end in .html, or a browser will not open it.")
+    target = target.resolve()
+    if target.is_dir():
+        raise IsADirectoryError(f"{target} is a folder. Name a file.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"The folder {target.parent} does not exist. Create it, or name another.")
+    return target
+
+
+def _check_size(n_sites: int, n_genes: int) -> None:
+    if n_sites > _MOST_SITES:
+        raise ValueError(
+            f"The explorer takes up to {_MOST_SITES:,} sites, not {n_sites:,}. Pass a region or a sample of "
+            "them, such as `projected[::2]`, and the same of `measured`."
+        )
+    if n_sites * n_genes > _MOST_VALUES:
+        raise ValueError(
+            f"The explorer takes up to {_MOST_VALUES:,} values, not {n_sites:,} sites x {n_genes:,} genes. "
+            f"Name at most {_MOST_VALUES // n_sites:,} `genes`, such as the most reliable."
+        )
+
+
+def _atlas_columns(
+    projected: AnnData, measured: AnnData | None, coordinates: np.ndarray, spatial_key: str
+) -> np.ndarray:
+    """The column of `measured` for each projected gene, or -1."""
+    if measured is None:
+        return np.full(projected.n_vars, -1)
+    select_matrix(measured, None, "measured")
+    if not np.array_equal(coordinates_of(measured, spatial_key), coordinates):
+        raise ValueError(
+            "`measured` has other sites than `projected`. Pass the atlas that the genes were projected on."
+        )
+    return best_match(spellings(projected, None, "projected"), spellings(measured, None, "measured"))
+
+
+def _opening(shown: np.ndarray, columns: np.ndarray) -> list[int]:
+    if len(shown) > 3 or not np.isin(shown, columns).all():
+        raise ValueError("`show` must name one, two or three of the page's `genes`.")
+    return np.searchsorted(columns, shown).tolist()
+
+
+def _names(projected: AnnData, gene_symbols: str | None, columns: np.ndarray) -> dict[str, Any]:
+    """A distinct name for each gene, which links can refer to, and the other names that find it."""
+    ids = as_names(projected.var_names)[columns]
+    symbols = spellings(projected, gene_symbols, "projected")[0][columns]
+    given = [str(name) for name in symbols.where(symbols.notna() & (symbols != ""), ids)]
+    names, taken, copies = [], set(given), dict.fromkeys(given, 0)
+    for name in given:
+        copies[name] += 1
+        while copies[name] > 1 and f"{name} ({copies[name]})" in taken:
+            copies[name] += 1
+        names.append(name if copies[name] == 1 else f"{name} ({copies[name]})")
+    others = [each[columns].fillna("") for each in spellings(projected, None, "projected")]
+    return {"names": names, "aliases": [list(map(str, each)) for each in others if not each.equals(symbols)]}
