@@ -1,20 +1,44 @@
 import doctest
+import inspect
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import cytolabe as cyl
 
-MODULES = (cyl.tl, cyl.get, cyl.pl, cyl.datasets, cyl.geometry)
+MODULES = [getattr(cyl, name) for name in cyl.__all__ if inspect.ismodule(getattr(cyl, name))]
 PUBLIC = {f"{module.__name__}.{name}": getattr(module, name) for module in MODULES for name in module.__all__}
+LOADERS = [
+    name
+    for name in cyl.datasets.__all__
+    if "folder" in inspect.signature(getattr(cyl.datasets, name)).parameters
+]
+README = Path(__file__).parents[1] / "README.md"
+
+pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
 
 
-@pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
-@pytest.mark.parametrize("name", [name for name, function in PUBLIC.items() if ">>>" in function.__doc__])
-def test_docstring_example_runs(name):
-    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, None)
-    assert doctest.DocTestRunner().run(example).failed == 0
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstring_example_runs(name, request, tmp_path, monkeypatch):
+    test = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, None)
+    source = "".join(example.source for example in test.examples if not example.options.get(doctest.SKIP))
+    assert f".{PUBLIC[name].__name__}(" in source, f"{name} has no example that calls it"
+    if any(f".{loader}(" in source for loader in LOADERS):
+        monkeypatch.setenv("CYTOLABE_DATA", str(request.getfixturevalue("real_data").resolve()))
+    monkeypatch.chdir(tmp_path)
+    assert doctest.DocTestRunner(verbose=False).run(test).failed == 0
+
+
+def test_readme_example_runs(tmp_path, monkeypatch, capsys):
+    (source,) = re.findall(r"```python\n(.*?)```", README.read_text("utf-8"), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    exec(source, {})
+    held_out, shuffled = map(float, capsys.readouterr().out.split())
+    assert held_out > 0.8 > 0.1 > abs(shuffled)
+    assert {path.name for path in tmp_path.iterdir()} == {"embryo.png", "embryo.html", "ellipses.png"}
 
 
 def test_the_cores_work_on_arrays_alone():
