@@ -1,7 +1,11 @@
 """Time calls and print tables."""
 
+import ctypes
+import gc
+import re
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -24,6 +28,20 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = call()
     return time.perf_counter() - start, result
+
+
+def peak_memory(call: Callable[[], Any]) -> tuple[float, int, Any]:
+    """Seconds, the peak of resident bytes above what the process held before, and the result. Linux only."""
+
+    def peak() -> int:
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # freed memory that the process still holds would hide new use
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak()
+    seconds, result = timed(call)
+    return seconds, peak() - before, result
 
 
 def show(title: str, rows: list[dict[str, Any]]) -> None:

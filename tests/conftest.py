@@ -1,8 +1,10 @@
+import contextlib
 import os
 from pathlib import Path
 
 import anndata as ad
 import matplotlib
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -63,3 +65,51 @@ def fly(real_data):
 def little_memory(monkeypatch):
     """So little that every matrix is read, and every plan computed, in many blocks."""
     monkeypatch.setattr(cyl.settings, "memory", 200_000)
+
+
+@pytest.fixture(scope="session")
+def _cluster():
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def cluster(_cluster):
+    """A client of two worker processes, which is the active scheduler during this test alone."""
+    import dask
+
+    with _cluster.as_current(), dask.config.set(scheduler=_cluster.get):
+        yield _cluster
+
+
+@pytest.fixture
+def kill_a_worker_midway(cluster):
+    """`with kill_a_worker_midway(after=10):` kills the worker that finishes the tenth task."""
+    from distributed import SchedulerPlugin
+
+    @contextlib.contextmanager
+    def killing(after):
+        pids, finished = cluster.run(os.getpid), []
+
+        class Killer(SchedulerPlugin):
+            def transition(self, key, start, finish, *args, worker=None, **kwargs):
+                if (start, finish) == ("processing", "memory"):
+                    finished.append(key)
+                    if len(finished) == after:
+                        psutil.Process(pids[worker]).kill()
+
+        cluster.cluster.scheduler.add_plugin(Killer(), name="killer")
+        try:
+            yield
+        finally:
+            cluster.cluster.scheduler.remove_plugin("killer")
+        assert len(finished) > after, f"only {len(finished)} tasks ran, so no worker died midway"
+        cluster.wait_for_workers(2, timeout=60)  # closing a cluster while it restarts a worker can hang
+
+    return killing

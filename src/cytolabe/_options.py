@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
@@ -27,10 +28,24 @@ def probability(name: str, value: object) -> float:
     return float(value)
 
 
+def check_fits(n_bytes: int, what: str, remedy: str) -> None:
+    """Refuse a result that is larger than the machine's free memory."""
+    if n_bytes > (free := psutil.virtual_memory().available):
+        raise MemoryError(
+            f"{what} would take {n_bytes / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB are free. {remedy}"
+        )
+
+
 def wants_matrix(store_plan: object, n_cells: int, n_sites: int) -> bool:
     """Whether to store the plan as a matrix too."""
     check_choice("store_plan", store_plan, ("auto", True, False))
-    return 4 * n_cells * n_sites <= _LARGEST_STORED_PLAN if store_plan == "auto" else bool(store_plan)
+    n_bytes = 4 * n_cells * n_sites
+    if store_plan == "auto":
+        return n_bytes <= _LARGEST_STORED_PLAN
+    if store_plan:
+        remedy = "Leave `store_plan` at 'auto': every function works from the plan's factors."
+        check_fits(n_bytes, f"The plan of {n_cells:,} cells by {n_sites:,} sites", remedy)
+    return bool(store_plan)
 
 
 def copy_of(data: Any) -> Any:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._lazy import load_annotations
+
 FORMAT_VERSION = 1
 
 
@@ -32,6 +34,7 @@ def write_record(data: Any, key: str, record: Mapping[str, Any], *, fit_id: str)
 
 def read_record(data: Any, key: str, *, made_by: str) -> Mapping[str, Any]:
     """Return `data.uns[key]`, once it is known to describe every cell of `data`."""
+    load_annotations(data)
     record = data.uns.get(key)
     fit_ids = data.obs.get(f"{key}_fit_id")
     if fit_ids is not None and fit_ids.nunique(dropna=False) > 1:
