@@ -84,7 +84,7 @@ def cluster(_cluster):
     """A client of two worker processes, which is the active scheduler during this test alone."""
     import dask
 
-    with _cluster.as_current(), dask.config.set(scheduler=_cluster.get):
+    with _cluster.as_current(), dask.config.set(scheduler="dask.distributed"):
         yield _cluster
 
 

@@ -15,6 +15,7 @@ from scipy import sparse
 from ._blocks import Block, row_blocks
 from ._counts import is_counts, log_normalize, row_totals, stored_values
 from ._genes import is_gene, preview
+from ._lazy import load_annotations
 from ._settings import settings
 from .transport.plan import LONGEST_TILE
 from .transport.threads import split
@@ -164,6 +165,7 @@ def select_matrix(adata: AnnData, layer: str | None, what: str) -> Any:
     """`X` or a layer, or an error that says what the object does hold."""
     if not isinstance(adata, AnnData):
         raise TypeError(f"{what} must be an AnnData, not {type(adata).__name__}.")
+    load_annotations(adata)
     layers = [name for name in adata.layers if name is not None]
     if layer is not None and layer not in layers:
         raise KeyError(f"{what} has no layer {layer!r}. Its layers are {layers}.")

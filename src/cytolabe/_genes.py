@@ -13,9 +13,14 @@ _CONTROL_PROBES = (
 )
 
 
+def is_control(names: pd.Index) -> np.ndarray:
+    """True for vendors' control and blank probes."""
+    return np.asarray(names.str.match(_CONTROL_PROBES), bool)
+
+
 def is_gene(adata: AnnData) -> np.ndarray:
     """False for vendors' control probes, and for antibodies and peaks that are listed beside genes."""
-    keep = ~np.asarray(adata.var_names.str.match(_CONTROL_PROBES), bool)
+    keep = ~is_control(adata.var_names)
     if "feature_types" in adata.var and (adata.var["feature_types"] == "Gene Expression").any():
         kinds = adata.var["feature_types"]
         keep &= ((kinds == "Gene Expression") | kinds.isna()).to_numpy()

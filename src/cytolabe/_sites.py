@@ -7,12 +7,20 @@ import pandas as pd
 from anndata import AnnData
 
 from ._genes import preview
+from ._lazy import load_annotations
 from ._slots.modalities import obs_groups
 
 
 def coordinates_of(atlas: AnnData, spatial_key: str) -> np.ndarray:
     """The sites' coordinates, checked, as float64 with one to three columns."""
+    load_annotations(atlas)
     where = f"obsm[{spatial_key!r}]"
+    if spatial_key not in atlas.obsm and (annotates := atlas.uns.get("spatialdata_attrs")):
+        raise KeyError(
+            f"This SpatialData table has no coordinates in {where}. Add them: `table.obsm['spatial'] = "
+            f"spatialdata.get_centroids(sdata[{annotates['region']!r}]).compute()"
+            f".loc[table.obs[{annotates['instance_key']!r}]].to_numpy()`."
+        )
     if spatial_key not in atlas.obsm:
         raise KeyError(
             f"The atlas has no coordinates in {where}. Put them there, or pass `spatial_key`; "
@@ -41,6 +49,6 @@ def slides_of(atlas: AnnData, library_key: str | None) -> tuple[np.ndarray, pd.I
 
 def on_sites(atlas: AnnData, values: np.ndarray, var: pd.DataFrame) -> AnnData:
     """Values at the sites, with copies of the atlas's `obs`, `obsm` and image."""
-    uns = {"spatial": deepcopy(atlas.uns["spatial"])} if "spatial" in atlas.uns else {}
+    uns = {key: deepcopy(atlas.uns[key]) for key in ("spatial", "spatialdata_attrs") if key in atlas.uns}
     obsm = {name: value.copy() for name, value in atlas.obsm.items()}
     return AnnData(values, obs=atlas.obs.copy(), var=var, obsm=obsm, uns=uns)

@@ -1,7 +1,8 @@
 """What every stored result has: a record in `uns` with a format version, and a fit id on each cell."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,17 @@ def check_key(key: str) -> None:
     """Refuse a `key_added` that h5ad, zarr or SpatialData could not store."""
     if not isinstance(key, str) or not key.replace("_", "").replace("-", "").replace(".", "").isalnum():
         raise ValueError(f"key_added={key!r} cannot be saved. Use only letters, digits, '_', '-' and '.'.")
+
+
+@contextmanager
+def all_or_nothing(data: Any) -> Iterator[None]:
+    """Undo what was written to `obs`, `obsm` and `uns` if an error or an interrupt cuts the writing short."""
+    obs, obsm, uns = data.obs.copy(deep=False), dict(data.obsm), dict(data.uns)
+    try:
+        yield
+    except BaseException:
+        data.obs, data.obsm, data.uns = obs, obsm, uns
+        raise
 
 
 def write_record(data: Any, key: str, record: Mapping[str, Any], *, fit_id: str) -> None:

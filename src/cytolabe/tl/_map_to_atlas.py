@@ -9,6 +9,7 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._expression import Normalize
+from .._lazy import load_annotations
 from .._options import check_choice, copy_of, positive, share, share_or_auto, site_density, wants_matrix
 from .._sites import coordinates_of, slides_of
 from .._slots.atlas import evidence_record, scalers_record, solution_record, write_map
@@ -183,7 +184,12 @@ def map_to_atlas(
     }
     params: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if not all(isinstance(side, AnnData | MuData) for side in (adata, atlas)):
-        raise TypeError("The cells and the atlas must each be an AnnData or a MuData.")
+        raise TypeError(
+            "The cells and the atlas must each be an AnnData or a MuData. "
+            "Of a SpatialData, pass one table, such as sdata['table']."
+        )
+    load_annotations(adata)
+    load_annotations(atlas)
     check_key(key_added)
     check_choice("cost", cost, get_args(Cost))
     check_choice("device", device, ("cpu", "cuda"))

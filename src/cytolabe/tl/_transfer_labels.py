@@ -8,6 +8,7 @@ from fast_array_utils.conv import to_dense
 
 from .._options import check_choice
 from .._slots.atlas import read_map, write_transfer
+from .._slots.fused import slug
 from .._slots.modalities import Data
 from ..transport.plan import Plan
 
@@ -88,7 +89,7 @@ def transfer_labels(
     means = _means(stored.plan, values, to)
     if to == "cells":
         means[stored.empty] = np.nan
-    name = key.replace("/", "_")
+    name = slug(key)
     if labels is None:
         write_transfer(target, atlas_key, name, means[:, 0] if key in source.obs else means)
     else:
