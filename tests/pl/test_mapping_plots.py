@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import cytolabe as cyl
+from cytolabe._slots.atlas import read_map
+from cytolabe.get._posterior import calibrated
 
 
 @pytest.fixture
@@ -119,3 +121,32 @@ def test_score_plots_show_the_record(mapped):
     cyl.tl.map_to_atlas(*mapped, temperature=0.1)
     with pytest.raises(ValueError, match="no temperature curve"):
         cyl.pl.temperature(adata)
+
+
+@pytest.mark.parametrize(
+    ("limit", "expected"),
+    [({"vmin": 5}, ["5", "10"]), ({"vmax": 0.5}, ["0", "0.5"]), ({"vmax": -1}, ["-2", "-1"])],
+)
+def test_one_end_of_the_colour_scale(painted, limit, expected):
+    (bar,) = cyl.pl.virtual_embryo(painted, "front", **limit).child_axes
+    assert [label.get_text() for label in bar.get_yticklabels()] == expected
+
+
+def test_a_colour_bar_tells_close_ends_apart(painted):
+    painted.X = painted.X + 1000
+    (bar,) = cyl.pl.virtual_embryo(painted, "front").child_axes
+    assert [label.get_text() for label in bar.get_yticklabels()] == ["1000", "1001"]
+
+
+def test_a_position_ellipse_has_the_posteriors_moments_on_its_own_slide(embryo):
+    adata, half = embryo
+    half.obsm["spatial"] = half.obsm["spatial"][:, [0, 2]] + 1e6
+    half.obs["slide"] = np.where(np.arange(half.n_obs) % 2, "a", "b")
+    cyl.tl.map_to_atlas(adata, half, temperature=0.1, library_key="slide")
+    dots, ellipse = cyl.pl.ellipses(adata, "cell7", sigmas=1).collections
+    posterior, _ = calibrated(adata, read_map(adata, "atlas"), np.array([7]), known=None, mass=0.9)
+    weights = posterior.dense()[0] * (half.obs["slide"] == adata.obs["atlas_library"].iloc[7])
+    points = np.asarray(dots.get_offsets())
+    np.testing.assert_allclose(ellipse.get_offsets()[0], np.average(points, 0, weights), rtol=1e-4)
+    variances = np.linalg.eigvalsh(np.cov(points.T, aweights=weights, bias=True))
+    np.testing.assert_allclose([*ellipse.get_heights(), *ellipse.get_widths()], 2 * variances**0.5, rtol=1e-3)

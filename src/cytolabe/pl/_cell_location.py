@@ -1,6 +1,7 @@
 """Where single cells may have come from."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
@@ -12,9 +13,18 @@ from matplotlib.figure import Figure
 from .._cells import Cells, find_cells
 from .._slots.atlas import read_map
 from ..get._posterior import calibrated
-from ._panels import GivenAxes, add_colorbar, axes_or_figure, tissue_panels
-from ._text import literal
-from ._tissue import STAIN, Tissue, View, slide_offsets
+from ._colors import STAIN
+from ._layout import Layout
+from ._panels import GivenAxes, add_colorbar, axes_or_figure, tissue_panels, title_tissue
+from ._tissue import Tissue, View
+
+_RING: dict[str, Any] = {
+    "markersize": 9,
+    "fillstyle": "none",
+    "markeredgewidth": 1.5,
+    "color": "#e8590c",
+    "zorder": 9,
+}
 
 
 def cell_location(
@@ -59,44 +69,24 @@ def cell_location(
     >>> ax = cyl.pl.cell_location(adata, atlas, "cell0")
     """
     stored, chosen = read_map(adata, atlas_key), find_cells(adata.obs_names, cells)
-    coordinates, slides = stored.coordinates(atlas), stored.sites.slides
-    offsets = slide_offsets(coordinates, slides)
-    tissue = Tissue(
-        coordinates + offsets[slides],
-        view=view,
-        mirror=mirror,
-        orientation=orientation,
-        is_image="spatial" in atlas.uns,
+    layout = Layout(
+        stored.coordinates(atlas), stored.sites.slides, orientation, has_image="spatial" in atlas.uns
     )
-    plan = stored.plan.select(chosen)
+    tissue, plan = Tissue(layout, view, mirror=mirror), stored.plan.select(chosen)
     if mass is not None:
         plan, threshold = calibrated(adata, stored, chosen, known=known, mass=mass)
-    axes = tissue_panels(ax, [tissue] * len(chosen), 1, ncols)
+    axes = tissue_panels(ax, [tissue] * len(chosen), ncols)
     for panel, cell, row in zip(axes, chosen, plan.dense(), strict=True):
-        scale = ScalarMappable(PowerNorm(0.5, 0, row.max()), cmap)
-        colors, note = scale.to_rgba(row), ""
-        if mass is not None:
-            is_likely = (row >= min(threshold, row.max())) & ~stored.empty[cell]
-            colors = np.where(
-                is_likely[:, None], scale.cmap(0.25 + 0.75 * np.asarray(scale.norm(row))), scale.cmap(0.0)
-            )
-            note = f"{mass:.0%} set: {is_likely.sum():,} sites"
-        tissue.draw(panel, colors)
+        scale, is_empty = ScalarMappable(PowerNorm(0.5, 0, row.max()), cmap), stored.empty[cell]
+        shades, note = np.asarray(scale.norm(row)), ""
         if mass is None:
             add_colorbar(panel, scale, "share")
-        panel.set_title(literal(adata.obs_names[cell]), loc="left", fontsize="medium")
-        panel.set_title("empty" if stored.empty[cell] else note, loc="right", fontsize="small", color="0.35")
-        if not stored.empty[cell]:
-            position = np.transpose(
-                [tissue.project(stored.positions[cell] + offsets[stored.cell_slides[cell]])]
-            )
-            panel.plot(
-                *position,
-                "o",
-                markersize=9,
-                markerfacecolor="none",
-                markeredgewidth=1.5,
-                color="#e8590c",
-                zorder=9,
-            )
+        else:
+            is_likely = (row >= min(threshold, row.max())) & ~is_empty
+            shades = np.where(is_likely, 0.25 + 0.75 * shades, 0.0)
+            note = f"{mass:.0%} set: {is_likely.sum():,} sites"
+        tissue.draw(panel, scale.cmap(shades))
+        title_tissue(panel, adata.obs_names[cell], ["empty" if is_empty else note], fontsize="medium")
+        if not is_empty:
+            panel.plot(*tissue.project(stored.positions[[cell]], stored.cell_slides[[cell]]).T, "o", **_RING)
     return axes_or_figure(axes)

@@ -11,8 +11,8 @@ from .._cells import Cells
 from .._slots.modalities import Data
 from ..get._contributions import contributions as tabulate
 from ..get._selection import Dims, check_dims
-from ._fusion_style import BESIDE, PRIOR_COLOR, finish_panel, modality_colors
-from ._panels import GivenAxes, axes_or_figure, make_panels
+from ._colors import PRIOR_COLOR, modality_colors
+from ._panels import BESIDE, GivenAxes, axes_or_figure, finish_panel, make_panels
 from ._text import literal
 
 _MOST_GROUPS = 200
@@ -50,50 +50,61 @@ def contributions(
     Returns
     -------
     The Figure, or the Axes if there is only one.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata = cyl.datasets.three_assays()
+    >>> cyl.tl.fuse_modalities(adata, noise=adata.uns["noise"], prior=adata.uns["prior"])
+    >>> figure = cyl.pl.contributions(adata)
     """
     table = tabulate(data, cells=cells, dims=(), fused_key=fused_key)
-    axes_shown = check_dims(dims, table.columns.str.startswith("precision_").sum(), default=8)
-    colors = {"prior": PRIOR_COLOR, **modality_colors(table.index[1:])}
-    column = "trace_share" if trace else "share"
-    grouped = None
+    state_axes = check_dims(dims, table.columns.str.startswith("precision_").sum(), default=8)
+    column, by_group = "trace_share" if trace else "share", None
     if groupby is not None:
         if groupby in data.obs and data.obs[groupby].nunique() > _MOST_GROUPS:
             raise ValueError(
                 f"obs[{groupby!r}] has more than {_MOST_GROUPS} groups, too many for a bar each."
             )
-        grouped = tabulate(data, cells=cells, dims=(), groupby=groupby, fused_key=fused_key)[column].unstack(
-            sort=False
-        )
+        groups = tabulate(data, cells=cells, dims=(), groupby=groupby, fused_key=fused_key)
+        by_group = groups[column].unstack(sort=False)
 
-    height = 3.4 if grouped is None else max(3.4, 1.2 + 0.24 * len(grouped))
-    panels = make_panels(ax, [None] * (1 if isinstance(ax, Axes) else 2), n_columns=2, size=(4.6, height))
-    if grouped is None:
-        bars = panels[0].barh(range(len(table)), table[column], color=list(colors.values()))
-        panels[0].bar_label(bars, [f"{share:.1%}" for share in table[column]], padding=3, fontsize="small")
-        panels[0].margins(x=0.15)
+    colors = {"prior": PRIOR_COLOR, **modality_colors(table.index[1:])}
+    legend = [Patch(color=color, label=literal(name)) for name, color in colors.items()]
+    height = 3.4 if by_group is None else max(3.4, 1.2 + 0.24 * len(by_group))
+    panels = make_panels(ax, 1 if isinstance(ax, Axes) else 2, (4.6, height))
+    if by_group is None:
+        _bars(panels[0], table[column], colors)
     else:
-        _stack(panels[0], grouped, colors)
-    rows = table.index if grouped is None else grouped.index
-    panels[0].set_yticks(range(len(rows)), [literal(name) for name in rows])
-    panels[0].set_ylim(len(rows) - 0.4, -0.6)
+        _stacked_bars(panels[0], by_group, colors)
     panels[0].xaxis.set_major_formatter(PercentFormatter(1))
-
-    handles = [Patch(color=color, label=literal(name)) for name, color in colors.items()]
-    title = "Share of the precision" + "'s trace" * trace
-    finish_panel(
-        panels[0], title, ["", ""], handles if grouped is not None and len(panels) == 1 else (), **BESIDE
-    )
+    needs_legend = by_group is not None and len(panels) == 1
+    title = "Share of the precision's trace" if trace else "Share of the precision"
+    finish_panel(panels[0], title, handles=legend if needs_legend else (), **BESIDE)
     if len(panels) == 2:
-        _stack(panels[1], table[[f"precision_{axis}" for axis in axes_shown]].T, colors)
-        panels[1].set_yticks(range(len(axes_shown)), [str(axis) for axis in axes_shown])
-        panels[1].set_ylim(len(axes_shown) - 0.4, -0.6)
-        finish_panel(panels[1], "Precision of each axis", ["1 / variance", "state axis"], handles, **BESIDE)
+        precisions = table[[f"precision_{axis}" for axis in state_axes]].T.set_axis(state_axes)
+        _stacked_bars(panels[1], precisions, colors)
+        finish_panel(panels[1], "Precision of each axis", ["1 / variance", "state axis"], legend, **BESIDE)
     return axes_or_figure(panels)
 
 
-def _stack(ax: Axes, table: pd.DataFrame, colors: dict[str, str]) -> None:
+def _bars(ax: Axes, shares: pd.Series, colors: dict[str, str]) -> None:
+    """A bar for each source."""
+    bars = ax.barh(range(len(shares)), shares, color=list(colors.values()))
+    ax.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3, fontsize="small")
+    ax.margins(x=0.15)
+    _name_rows(ax, shares.index)
+
+
+def _stacked_bars(ax: Axes, table: pd.DataFrame, colors: dict[str, str]) -> None:
     """A bar for each row, with a part for each source."""
     start = np.zeros(len(table))
     for name, color in colors.items():
         ax.barh(range(len(table)), table[name], left=start, color=color)
         start = start + table[name].to_numpy()
+    _name_rows(ax, table.index)
+
+
+def _name_rows(ax: Axes, names: pd.Index) -> None:
+    ax.set_yticks(range(len(names)), [literal(name) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)

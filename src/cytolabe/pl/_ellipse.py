@@ -41,16 +41,16 @@ def draw_ellipse(
     mean: np.ndarray,
     covariance: np.ndarray,
     size: Size,
+    color: str,
+    label: str,
     *,
-    color: Any,
-    fill: float = 0.12,
+    fill: float,
     **style: Any,
 ) -> Ellipse:
     """One ellipse, with an outline and a `fill` of that opacity. The view grows to hold it."""
     width, height, angle = _shape(covariance, size)
-    patch = Ellipse(
-        tuple(mean), width, height, angle=angle, facecolor=to_rgba(color, fill), edgecolor=color, **style
-    )
+    patch = Ellipse(tuple(mean), width, height, angle=angle, label=label, **style)
+    patch.set(facecolor=to_rgba(color, fill), edgecolor=color)
     ax.add_artist(patch)
     _bring_into_view(ax, mean, covariance, size)
     return patch
@@ -58,7 +58,7 @@ def draw_ellipse(
 
 def draw_ellipses(
     ax: Axes, means: np.ndarray, covariances: np.ndarray, size: Size, colors: np.ndarray
-) -> EllipseCollection:
+) -> None:
     """Many ellipses as one artist, each in its own RGBA colour."""
     opacity = float(np.clip(12 / np.sqrt(len(means)), 0.15, 0.9))
     collection = EllipseCollection(
@@ -73,7 +73,6 @@ def draw_ellipses(
     )
     ax.add_collection(collection, autolim=False)
     _bring_into_view(ax, means, covariances, size)
-    return collection
 
 
 def _shape(covariance: np.ndarray, size: Size) -> tuple[Any, Any, Any]:

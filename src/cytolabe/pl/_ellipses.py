@@ -1,37 +1,23 @@
-"""Uncertainty ellipses of fused states."""
+"""Uncertainty ellipses of fused states, or of positions."""
 
-import matplotlib as mpl
 import numpy as np
-import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, to_rgba, to_rgba_array
-from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from .._cells import Cells, find_cells
+from .._lazy import load_annotations
 from .._slots.modalities import Data
 from ..get._covariance import covariance
 from ..get._one_cell import OneCell, check_plane
 from ..get._selection import Dims, select_cells
-from ._ellipse import Size, draw_ellipse, draw_ellipses
-from ._fusion_style import (
-    BESIDE,
-    FUSED_COLOR,
-    PRIOR_COLOR,
-    draw_modality,
-    finish_panel,
-    mark_truth,
-    state_labels,
-    true_state,
-)
-from ._panels import add_colorbar, make_panels
+from ._color_by import color_by
+from ._ellipse import Size, draw_ellipses
+from ._one_cell import draw_update, state_labels, true_state
+from ._panels import BESIDE, finish_panel, make_panels
 from ._position_ellipses import position_gaussians
 from ._text import literal
 
-_MISSING = "0.8"
-_MOST_LEGEND_ENTRIES = 60
+_INCHES = (6.4, 4.6)
 
 
 def ellipses(
@@ -81,91 +67,65 @@ def ellipses(
     Returns
     -------
     The Axes.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata = cyl.datasets.three_assays()
+    >>> cyl.tl.fuse_modalities(adata, noise=adata.uns["noise"], prior=adata.uns["prior"])
+    >>> ax = cyl.pl.ellipses(adata, truth="truth")
+
+    The positions of mapped cells:
+
+    >>> adata, atlas = cyl.datasets.simulated_embryo(300)
+    >>> cyl.tl.map_to_atlas(adata, atlas, temperature=0.1)
+    >>> ax = cyl.pl.ellipses(adata, color="atlas_match")
     """
     size = Size.of(level, sigmas)
+    load_annotations(data)
     rows = find_cells(data.obs_names, slice(None) if cells is None else cells)
     if not len(rows) or max_cells < 1:
         raise ValueError("There is no cell to draw: `cells` is empty, or `max_cells` is below 1.")
     if color is not None and color not in data.obs:
         raise KeyError(f"color={color!r} is not a column of obs, which has {list(data.obs.columns)}.")
-    if atlas_key is None and fused_key not in data.uns and "atlas" in data.uns:
+    if atlas_key is None and f"{fused_key}_fit_id" not in data.obs and "atlas_fit_id" in data.obs:
         atlas_key = "atlas"
     if len(rows) == 1 and color is None and atlas_key is None:
         cell = OneCell.of(data, rows[0], dims, fused_key)
         state = true_state(data, truth, cell.row, cell.fusion.prior.n_dims)
-        return _one_cell(_panel(ax), cell, size, show_prior=show_prior, truth=state)
+        return _one_cell(ax, cell, size, show_prior=show_prior, truth=state)
 
     shown = np.random.default_rng(0).permutation(rows)[:max_cells]
     if atlas_key is None:
         states = select_cells(data, shown, fused_key)[0].mean
         plane = check_plane(dims, states.shape[1])
         means, covariances = states[:, plane], covariance(data, cells=shown, dims=plane, fused_key=fused_key)
-        ax, labels = _panel(ax), state_labels(plane)
+        (ax,), labels = make_panels(ax, 1, _INCHES), state_labels(plane)
     else:
         (ax, shown, means, covariances), labels = position_gaussians(data, shown, atlas_key, ax), ["", ""]
-    colors, handles = _colors(ax, data, color, shown)
+    colors, handles = color_by(ax, data, color, shown)
     draw_ellipses(ax, means, covariances, size, colors)
     count = f"{len(shown):,}" if len(shown) == len(rows) else f"{len(shown):,} of {len(rows):,}"
-    finish_panel(
-        ax,
-        f"{size.label} regions of {count} cells",
-        labels,
-        handles,
-        ncols=1 + len(handles) // 21,
-        **BESIDE,
-    )
+    title = f"{size.label} regions of {count} cell{'s' * (len(rows) > 1)}"
+    finish_panel(ax, title, labels, handles, ncols=1 + len(handles) // 21, **BESIDE)
     return ax
 
 
-def _panel(ax: Axes | None) -> Axes:
-    return make_panels(ax, [None], n_columns=1, size=(6.4, 4.6))[0]
-
-
-def _one_cell(ax: Axes, cell: OneCell, size: Size, *, show_prior: bool, truth: np.ndarray | None) -> Axes:
-    handles: list[Artist] = []
-    if show_prior and (prior := cell.fused([])):
-        handles.append(
-            draw_ellipse(ax, *prior, size, color=PRIOR_COLOR, fill=0.05, linestyle="--", label="prior")
-        )
-    for name in cell.modalities:
-        handles += draw_modality(ax, cell, name, size)
-    if fused := cell.fused(cell.modalities):
-        handles.append(
-            draw_ellipse(ax, *fused, size, color=FUSED_COLOR, fill=0.35, linewidth=1.4, label="fused")
-        )
-    if truth is not None:
-        handles.append(mark_truth(ax, truth[cell.dims]))
+def _one_cell(
+    ax: Axes | None, cell: OneCell, size: Size, *, show_prior: bool, truth: np.ndarray | None
+) -> Axes:
+    (panel,) = make_panels(ax, 1, _INCHES)
+    handles = draw_update(
+        panel,
+        cell,
+        size,
+        before=cell.fused([]) if show_prior else None,
+        modalities=cell.modalities,
+        after=cell.fused(cell.modalities),
+        labels=("prior", "fused"),
+        truth=truth,
+    )
     finish_panel(
-        ax, f"{literal(cell.name)}: {size.label} regions", state_labels(cell.dims), handles, **BESIDE
+        panel, f"{literal(cell.name)}: {size.label} regions", state_labels(cell.dims), handles, **BESIDE
     )
-    return ax
-
-
-def _colors(ax: Axes, data: Data, column: str | None, rows: np.ndarray) -> tuple[np.ndarray, list[Artist]]:
-    """Each cell's colour, and legend entries; numbers get a colour bar instead."""
-    if column is None:
-        return to_rgba_array(["C0"] * len(rows)), []
-    values = data.obs[column]
-    if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
-        numbers = np.ma.masked_invalid(values.iloc[rows].to_numpy(float, na_value=np.nan))
-        scale = ScalarMappable(
-            Normalize(numbers.min(), numbers.max()) if numbers.count() else Normalize(0, 1)
-        )
-        add_colorbar(ax, scale, literal(column))
-        return np.where(np.ma.getmaskarray(numbers)[:, None], to_rgba(_MISSING), scale.to_rgba(numbers)), []
-
-    groups = pd.Categorical(values)
-    n_groups, palette = len(groups.categories), data.uns.get(f"{column}_colors", ())
-    if len(palette) != n_groups:
-        named = "tab10" if n_groups <= 10 else "tab20" if n_groups <= 20 else None
-        palette = (
-            mpl.colormaps[named](np.arange(n_groups))
-            if named
-            else mpl.colormaps["turbo"](np.linspace(0, 1, n_groups))
-        )
-    table, codes = to_rgba_array([*palette, _MISSING]), groups.codes[rows]
-    names = [*groups.categories, "NA"]
-    present = (
-        [code for code in (*range(n_groups), -1) if code in codes] if n_groups <= _MOST_LEGEND_ENTRIES else []
-    )
-    return table[codes], [Patch(color=table[code], label=literal(names[code])) for code in present]
+    return panel

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -12,18 +11,9 @@ from .._genes import as_names
 from .._slots.modalities import Data
 from ..get._one_cell import OneCell
 from ..get._selection import Dims
-from ._ellipse import Size, draw_ellipse
-from ._fusion_style import (
-    BELOW,
-    FUSED_COLOR,
-    PRIOR_COLOR,
-    draw_modality,
-    finish_panel,
-    mark_truth,
-    state_labels,
-    true_state,
-)
-from ._panels import GivenAxes, axes_or_figure, make_panels
+from ._ellipse import Size
+from ._one_cell import draw_update, state_labels, true_state
+from ._panels import BELOW, GivenAxes, axes_or_figure, finish_panel, make_panels
 from ._text import literal
 
 
@@ -65,29 +55,28 @@ def fusion_steps(
     Returns
     -------
     The Figure, or the Axes if there is only one.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata = cyl.datasets.three_assays()
+    >>> cyl.tl.fuse_modalities(adata, noise=adata.uns["noise"], prior=adata.uns["prior"])
+    >>> figure = cyl.pl.fusion_steps(adata, order=["rna", "flow", "atac"], truth="truth")
     """
     size, chosen = Size.of(level, sigmas), OneCell.of(data, cell, dims, fused_key)
     names = chosen.modalities if order is None else list(as_names(order).unique())
     steps = [chosen.fused(names[:count]) for count in range(len(names) + 1)]
     state = true_state(data, truth, chosen.row, chosen.fusion.prior.n_dims)
-    axes = make_panels(ax, [None] * len(names), n_columns=4, size=(3.7, 3.6))
+    axes = make_panels(ax, len(names), (3.7, 3.6))
     for step, (panel, name) in enumerate(zip(axes, names, strict=True)):
-        handles: list[Artist] = []
+        before, after = steps[step : step + 2]
+        labels = ("before" if step else "prior", "after")
+        handles = draw_update(
+            panel, chosen, size, before=before, modalities=[name], after=after, labels=labels, truth=state
+        )
         title = f"+ {literal(name)}" + ("" if chosen.has(name) else " (not measured)")
-        if before := steps[step]:
-            label = "before" if step else "prior"
-            handles.append(
-                draw_ellipse(panel, *before, size, color=PRIOR_COLOR, fill=0.05, linestyle="--", label=label)
-            )
-        handles += draw_modality(panel, chosen, name, size)
-        if after := steps[step + 1]:
-            handles.append(
-                draw_ellipse(panel, *after, size, color=FUSED_COLOR, fill=0.25, linewidth=1.4, label="after")
-            )
-            title += (
-                f"\n{size.label} area {np.pi * size.sigmas**2 * np.sqrt(np.linalg.det(after.covariance)):.3g}"
-            )
-        if state is not None:
-            handles.append(mark_truth(panel, state[chosen.dims]))
+        if after:
+            area = np.pi * size.sigmas**2 * np.sqrt(np.linalg.det(after.covariance))
+            title += f"\n{size.label} area {area:.3g}"
         finish_panel(panel, title, state_labels(chosen.dims), handles, **BELOW)
     return axes_or_figure(axes)

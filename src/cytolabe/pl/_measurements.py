@@ -1,6 +1,7 @@
 """One cell's readings, assay by assay."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -14,9 +15,10 @@ from .._slots.fused import read_fusion
 from .._slots.modalities import Data
 from ..get._raw_readings import Spread, raw_readings
 from ..get._selection import Dims
+from ._colors import modality_colors
 from ._ellipse import Size, draw_ellipse
-from ._fusion_style import BELOW, finish_panel, mark_truth, modality_colors, true_state
-from ._panels import GivenAxes, axes_or_figure, make_panels
+from ._one_cell import mark_truth, true_state
+from ._panels import BELOW, GivenAxes, axes_or_figure, finish_panel, make_panels
 from ._text import literal
 
 
@@ -57,6 +59,13 @@ def measurements(
     Returns
     -------
     The Figure, or the Axes if there is only one.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata = cyl.datasets.three_assays()
+    >>> cyl.tl.fuse_modalities(adata, noise=adata.uns["noise"], prior=adata.uns["prior"])
+    >>> figure = cyl.pl.measurements(adata, truth="truth")
     """
     size, stored = Size.of(level, sigmas), read_fusion(data, fused_key)
     row = find_cells(data.obs_names, cell)[0]
@@ -64,12 +73,12 @@ def measurements(
     names = list(colors if modalities is None else as_names(modalities))
     spreads = [raw_readings(data, stored, name, row, dims) for name in names]
     state = true_state(data, truth, row, stored.fusion.prior.n_dims)
-    axes = make_panels(ax, [None] * len(names), n_columns=4, size=(3.7, 3.9))
+    axes = make_panels(ax, len(names), (3.7, 3.9))
     for panel, name, spread in zip(axes, names, spreads, strict=True):
         target = None if state is None else spread.observation @ state
         count, labels = len(spread.readings), [literal(label) for label in spread.labels]
         if not count:
-            finish_panel(panel, f"{literal(name)}: no reading", ["", ""])
+            finish_panel(panel, f"{literal(name)}: no reading")
             continue
         if len(labels) == 1:
             handles, labels = _draw_strip(panel, spread, size, colors[name], target), ["replicate", *labels]
@@ -79,52 +88,37 @@ def measurements(
 
     # Assays that read the same axes share a view, so that their noise can be compared by eye.
     if ax is None and len({(each.observation.tobytes(), len(each.labels)) for each in spreads}) == 1:
-        corners = np.vstack(
-            [panel.dataLim.get_points() for panel in axes if np.isfinite(panel.dataLim.extents).all()]
-            or [np.zeros((0, 2))]
-        )
-        for panel in axes:
-            panel.update_datalim(corners)
-            panel.autoscale_view()
+        _share_view([panel for panel in axes if panel.has_data()])
     return axes_or_figure(axes)
 
 
+def _share_view(axes: list[Axes]) -> None:
+    corners = [corner for panel in axes for corner in panel.dataLim.get_points()]
+    for panel in axes:
+        panel.update_datalim(corners)
+        panel.autoscale_view()
+
+
 def _draw_plane(ax: Axes, spread: Spread, size: Size, color: str, target: np.ndarray | None) -> list[Artist]:
+    def ellipse(covariance: np.ndarray, label: str, **style: Any) -> Artist:
+        return draw_ellipse(ax, spread.mean, covariance, size, color, f"{label}, {size.label}", **style)
+
     if len(spread.others):
         return [
-            ax.scatter(
-                spread.others[:, 0], spread.others[:, 1], s=3, color="0.75", linewidths=0, label="other cells"
-            ),
-            draw_ellipse(
-                ax, spread.mean, spread.noise, size, color=color, fill=0.5, label=f"reading, {size.label}"
-            ),
+            _dots(ax, spread.others, 3, "0.75", "other cells"),
+            ellipse(spread.noise, "reading", fill=0.5),
         ]
-    handles: list[Artist] = [
-        ax.scatter(
-            spread.readings[:, 0], spread.readings[:, 1], s=14, color=color, linewidths=0, label="readings"
-        ),
-        draw_ellipse(
-            ax,
-            spread.mean,
-            spread.noise,
-            size,
-            color=color,
-            fill=0.06,
-            linestyle="--",
-            label=f"noise, {size.label}",
-        ),
-        draw_ellipse(
-            ax, spread.mean, spread.error, size, color=color, fill=0.35, label=f"their mean, {size.label}"
-        ),
+    handles = [
+        _dots(ax, spread.readings, 14, color, "readings"),
+        ellipse(spread.noise, "noise", fill=0.06, linestyle="--"),
+        ellipse(spread.error, "their mean", fill=0.35),
     ]
     return handles if target is None else [*handles, mark_truth(ax, target)]
 
 
 def _draw_strip(ax: Axes, spread: Spread, size: Size, color: str, target: np.ndarray | None) -> list[Artist]:
     replicates = np.arange(1, len(spread.readings) + 1)
-    handles: list[Artist] = [
-        ax.scatter(replicates, spread.readings, s=14, color=color, linewidths=0, label="readings")
-    ]
+    handles = [_dots(ax, np.column_stack([replicates, spread.readings]), 14, color, "readings")]
     for covariance, opacity, label in ((spread.noise, 0.1, "noise"), (spread.error, 0.35, "their mean")):
         low, high = spread.mean[0] + np.array([-1, 1]) * size.band_sigmas * np.sqrt(covariance[0, 0])
         handles.append(
@@ -132,3 +126,7 @@ def _draw_strip(ax: Axes, spread: Spread, size: Size, color: str, target: np.nda
         )
     ax.locator_params(axis="x", integer=True)
     return handles if target is None else [*handles, ax.axhline(target[0], color="crimson", label="truth")]
+
+
+def _dots(ax: Axes, points: np.ndarray, area: float, color: str, label: str) -> Artist:
+    return ax.scatter(points[:, 0], points[:, 1], s=area, color=color, linewidths=0, label=label)

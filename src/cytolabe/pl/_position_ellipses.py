@@ -6,8 +6,12 @@ from matplotlib.axes import Axes
 from .._slots.atlas import read_map
 from .._slots.modalities import Data
 from ..get._posterior import calibrated
+from ..transport.plan import Plan
+from ..transport.threads import split
+from ._colors import STAIN
+from ._layout import Layout
 from ._panels import tissue_panels
-from ._tissue import STAIN, Tissue, slide_offsets
+from ._tissue import Tissue
 
 
 def position_gaussians(
@@ -18,21 +22,30 @@ def position_gaussians(
     rows, sites = rows[~stored.empty[rows]], stored.sites
     if not len(rows):
         raise ValueError("All of these cells are empty, so none has a position. Pick others.")
-    coordinates = sites.coordinates + slide_offsets(sites.coordinates, sites.slides)[sites.slides]
-    tissue = Tissue(coordinates, view="lateral", mirror=False, orientation=None, is_image=False)
+    tissue = Tissue(Layout(sites.coordinates, sites.slides))
+    points = tissue.project(sites.coordinates, sites.slides)
     posterior, _ = calibrated(data, stored, rows, known=None, mass=0.9)
-    points = tissue.project(coordinates)
-    center = points.mean(axis=0)
-    centred = points - center
-    terms = np.column_stack(
-        [np.ones(len(points)), centred, (centred[:, :, None] * centred[:, None]).reshape(-1, 4)]
-    )
-    moments = np.empty((len(rows), terms.shape[1]))
+    means, covariances = np.empty((len(rows), 2)), np.empty((len(rows), 2, 2))
     for slide in np.unique(stored.cell_slides[rows]):  # a cell's ellipse stays on its own slide
-        on_slide = stored.cell_slides[rows] == slide
-        moments[on_slide] = posterior.select(on_slide).cell_means(terms * (sites.slides == slide)[:, None])
-    moments = moments[:, 1:] / np.maximum(moments[:, :1], 1e-30)
-    means = moments[:, :2]
-    (panel,) = tissue_panels(ax, [tissue], 1, 1, scale=1.9)
+        cells, on_slide = stored.cell_slides[rows] == slide, sites.slides == slide
+        own = Plan(
+            posterior.cell_factors[cells], posterior.site_factors[on_slide], posterior.potential[on_slide]
+        )
+        means[cells], covariances[cells] = _moments(own, points[on_slide])
+    (panel,) = tissue_panels(ax, [tissue], 1, scale=1.9)
     tissue.draw(panel, np.tile(STAIN(0.0), (len(points), 1)))
-    return panel, rows, means + center, moments[:, 2:].reshape(-1, 2, 2) - means[:, :, None] * means[:, None]
+    return panel, rows, means, covariances
+
+
+def _moments(posterior: Plan, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    center = points.mean(axis=0)
+    x, y = (points - center).T
+    terms = np.column_stack([np.ones(len(x)), x, y, x * x, x * y, y * y])
+
+    def weigh(_rows: slice, block: np.ndarray) -> np.ndarray:
+        # A small ellipse far from the centre needs float64, which a few sites at a time get within the cache.
+        return np.sum([block[:, some] @ terms[some] for some in split(len(terms), 1024)], axis=0)
+
+    sums = np.concatenate(posterior.map_rows(weigh, "Measuring positions"))
+    means, squares = sums[:, 1:3] / sums[:, :1], sums[:, [[3, 4], [4, 5]]] / sums[:, :1, None]
+    return means + center, squares - means[:, :, None] * means[:, None]

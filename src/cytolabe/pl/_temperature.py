@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from .._slots.atlas import read_map
-from ._panels import GivenAxes, axes_or_figure, make_panels
-from ._scores import SCORE_STYLES
+from ._colors import SCORE_STYLES
+from ._panels import ABOVE, GivenAxes, axes_or_figure, finish_panel, make_panels
 
 
 def temperature(adata: AnnData, *, atlas_key: str = "atlas", ax: GivenAxes = None) -> Axes | Figure:
@@ -43,7 +43,7 @@ def temperature(adata: AnnData, *, atlas_key: str = "atlas", ax: GivenAxes = Non
             "This map has no temperature curve. Run `cytolabe.tl.map_to_atlas` with temperature='auto' and "
             "at least two markers."
         )
-    axes = [ax] if isinstance(ax, Axes) else make_panels(ax, [None, None], n_columns=2, size=(4.4, 3.8))
+    axes = make_panels(ax, 1 if isinstance(ax, Axes) else 2, (4.4, 3.8))
     fit, temperatures = axes[0], curve["temperature"]
     for score in ("in_sample_r", "held_out_r"):
         style = SCORE_STYLES[score]
@@ -53,16 +53,16 @@ def temperature(adata: AnnData, *, atlas_key: str = "atlas", ax: GivenAxes = Non
     fit.axhline(record["shuffled_r"], linestyle="--", **SCORE_STYLES["shuffled_r"])
     chosen = f"chosen{', smoothed' if record['smooth'] else ''}: r = {record['held_out_r']:.2f}"
     fit.plot(record["temperature"], record["held_out_r"], "*", color="black", markersize=10, label=chosen)
-    fit.set_ylabel("r with the atlas")
-    fit.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    handles = fit.get_legend_handles_labels()[0]
+    finish_panel(fit, "", ["temperature", "r with the atlas"], handles, ncols=2, **ABOVE)
     for entropy in axes[1:]:
         entropy.plot(temperatures, curve["entropy"], "o-", markersize=4, color="0.25")
-        entropy.set(ylabel="entropy (bits per cell)", ylim=(0, None))
+        entropy.set_ylim(bottom=0)
+        finish_panel(entropy, "", ["temperature", "entropy (bits per cell)"])
+    ticks = temperatures[:: 1 + len(temperatures) // 8]
     for panel in axes:
         panel.axvline(record["temperature"], color="0.7", linewidth=0.8, zorder=0)
-        panel.set(xscale="log", xlabel="temperature")
-        ticks = temperatures[:: 1 + len(temperatures) // 8]
+        panel.set_xscale("log")
         panel.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
         panel.xaxis.set_minor_locator(NullLocator())
-        panel.spines[["top", "right"]].set_visible(False)
     return axes_or_figure(axes)

@@ -1,6 +1,7 @@
 """Genes drawn on the tissue."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 import numpy as np
 from anndata import AnnData
@@ -10,18 +11,16 @@ from matplotlib.colors import Colormap, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from .._expression import Expression
-from .._genes import as_names, find_genes
+from .._genes import as_names
+from .._lazy import load_annotations
 from .._sites import coordinates_of, slides_of
-from .._slots.atlas import marker_genes, projection_param, supported_sites
-from ..transport.scores import pearson
-from ._panels import GivenAxes, add_colorbar, axes_or_figure, tissue_panels
+from .._slots.atlas import projection_param
+from ._colors import CHANNELS, STAIN, UNSTAINED, UNSUPPORTED, color_limits
+from ._layout import Layout
+from ._panels import GivenAxes, add_colorbar, axes_or_figure, tissue_panels, title_tissue
+from ._patterns import check_same_sites, read_patterns
 from ._text import literal
-from ._tissue import STAIN, Tissue, View, slide_offsets
-
-_CHANNELS = {1: ("#00e650",), 2: ("#ff28dc", "#00e650"), 3: ("#ff3c28", "#00e650", "#3c78ff")}
-_UNSTAINED = 0.1
-_UNSUPPORTED = (0.62, 0.62, 0.62, 1.0)
+from ._tissue import Tissue, View
 
 
 def virtual_embryo(
@@ -46,7 +45,8 @@ def virtual_embryo(
 ) -> Axes | Figure:
     """Draw genes on an embryo or a tissue section, anterior left and dorsal up.
 
-    Sites that receive almost no cells are grey.
+    Sites that receive almost no cells are grey. Where sites are too crowded to be told apart, a pixel has the
+    mean of their colours; pass a subset of `sites` for a closer look.
 
     Parameters
     ----------
@@ -92,72 +92,54 @@ def virtual_embryo(
     >>> projected = cyl.tl.project_genes(adata, atlas)
     >>> figure = cyl.pl.virtual_embryo(projected, ["pair_rule1", "dv1"], measured=atlas)
     """
+    load_annotations(sites)
     names, spatial_key = as_names(genes), spatial_key or projection_param(sites, "spatial_key") or "spatial"
-    if overlay and len(names) not in _CHANNELS:
+    if overlay and len(names) not in CHANNELS:
         raise ValueError(
             f"An overlay shows up to three genes, not {len(names)}. Name fewer, or set overlay=False."
         )
-    columns, coordinates = find_genes(sites, names, gene_symbols, "sites"), coordinates_of(sites, spatial_key)
-    values, supported = Expression.of(sites, layer, False, "sites").dense(columns), supported_sites(sites)
-    sources = [(values, supported, [""] * len(names))]
+    coordinates = coordinates_of(sites, spatial_key)
     if measured is not None:
-        if not np.array_equal(coordinates_of(measured, spatial_key), coordinates):
-            raise ValueError(
-                "`measured` has other sites than `sites`. Pass the atlas that the genes were projected on."
-            )
-        truth = Expression.of(measured, None, "auto", "measured").dense(
-            find_genes(measured, names, None, "measured")
-        )
-        notes = [
-            f"predicted, r = {r:.2f}{' (mapped on)' if is_marker else ''}"
-            for r, is_marker in zip(pearson(values, truth), marker_genes(sites)[columns], strict=True)
-        ]
-        sources = [(truth, np.ones_like(supported), ["measured"] * len(names)), (values, supported, notes)]
+        check_same_sites(measured, coordinates, spatial_key)
+    sources = read_patterns(sites, names, measured, layer, gene_symbols)
     slides, _ = slides_of(sites, library_key or projection_param(sites, "library_key"))
-    coordinates += slide_offsets(coordinates, slides)[slides]
-    views = [view] if isinstance(view, str) else list(view)
-    tissues = [
-        Tissue(
-            coordinates, view=each, mirror=mirror, orientation=orientation, is_image="spatial" in sites.uns
-        )
-        for each in views
-    ]
+    layout = Layout(coordinates, slides, orientation, has_image="spatial" in sites.uns)
+    tissues = {each: Tissue(layout, each, mirror=mirror) for each in as_names(view)}
+
     groups = [list(range(len(names)))] if overlay else [[gene] for gene in range(len(names))]
-    panels = [(group, k, source) for group in groups for k in range(len(views)) for source in sources]
-    axes = tissue_panels(ax, [tissues[k] for _, k, _ in panels], len(views) * len(sources), ncols)
-    for panel, (group, k, (shown, is_supported, notes)) in zip(axes, panels, strict=True):
-        scales = [ScalarMappable(_limits(shown[is_supported, gene], vmin, vmax), cmap) for gene in group]
-        words = [
-            notes[group[0]].split(",")[0] if overlay else notes[group[0]],
-            views[k] if len(views) > 1 else "",
-        ]
+    panels, per_group = list(product(groups, tissues, sources)), len(tissues) * len(sources)
+    axes = tissue_panels(ax, [tissues[side] for _, side, _ in panels], per_group if per_group > 1 else ncols)
+    for panel, (group, side, patterns) in zip(axes, panels, strict=True):
+        values, side_note = patterns.values[:, group].T, side if len(tissues) > 1 else ""
+        norms = [_norm(row[patterns.supported], vmin, vmax) for row in values]
         if overlay:
-            colors = _overlay(panel, shown, scales, names)
+            colors = _overlay(panel, values, norms, names)
+            title_tissue(panel, "", [patterns.source, side_note])
         else:
-            colors = scales[0].to_rgba(shown[:, group[0]])
-            panel.set_title(literal(names[group[0]]), loc="left", fontstyle="italic")
+            (gene,), scale = group, ScalarMappable(norms[0], cmap)
+            colors = scale.to_rgba(values[0])
+            title_tissue(
+                panel, names[gene], [patterns.source, patterns.notes[gene], side_note], style="italic"
+            )
             if colorbar:
-                add_colorbar(panel, scales[0])
-        panel.set_title(", ".join(filter(None, words)), loc="right", fontsize="small", color="0.35")
-        colors[~is_supported] = _UNSUPPORTED
-        tissues[k].draw(panel, colors)
+                add_colorbar(panel, scale)
+        colors[~patterns.supported] = UNSUPPORTED
+        tissues[side].draw(panel, colors)
     return axes_or_figure(axes)
 
 
-def _limits(values: np.ndarray, vmin: float | None, vmax: float | None) -> Normalize:
-    values = values[np.isfinite(values)]
-    low, high, top = np.percentile(values, [1, 99, 100]) if len(values) else np.zeros(3)
-    low = low if vmin is None else vmin
-    # A rare gene still shows, and the rounding errors of a flat one do not.
-    flat = 1e-4 * abs(low)
-    high = next((x for x in (high, top) if x > low + flat), low + (abs(low) or 1))
-    return Normalize(low, high if vmax is None else vmax)
+def _norm(values: np.ndarray, vmin: float | None, vmax: float | None) -> Normalize:
+    """An end that is not given comes from the values, and stays on its own side of one that is."""
+    (low,), (high,) = color_limits((values if vmin is None else np.maximum(values, vmin))[None])
+    if vmax is not None:
+        low, high = low if low < vmax else vmax - (abs(vmax) or 1), vmax
+    return Normalize(low if vmin is None else vmin, high)
 
 
-def _overlay(ax: Axes, values: np.ndarray, scales: list[ScalarMappable], names: Iterable[str]) -> np.ndarray:
+def _overlay(ax: Axes, values: np.ndarray, norms: list[Normalize], names: Iterable[str]) -> np.ndarray:
     """Add the genes' colours as a fluorescence microscope would, and name them in a legend."""
-    channels = np.array([to_rgb(color) for color in _CHANNELS[len(scales)]])
-    levels = np.column_stack([scale.norm(column) for scale, column in zip(scales, values.T, strict=True)])
+    channels = np.array([to_rgb(color) for color in CHANNELS[len(norms)]])
+    levels = np.column_stack([norm(row) for norm, row in zip(norms, values, strict=True)])
     # Squaring mutes the background, which would otherwise wash out the other genes.
     light = np.nan_to_num(np.asarray(levels)).clip(0, 1) ** 2 @ channels
     ax.legend(
@@ -170,4 +152,4 @@ def _overlay(ax: Axes, values: np.ndarray, scales: list[ScalarMappable], names: 
         handlelength=0.9,
         prop={"style": "italic"},
     )
-    return np.column_stack([(_UNSTAINED + light).clip(0, 1), np.ones(len(light))])
+    return np.column_stack([(UNSTAINED + light).clip(0, 1), np.ones(len(light))])
