@@ -1,5 +1,6 @@
 """A page on which to explore the predicted genes."""
 
+import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -10,7 +11,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._expression import Expression, Normalize, select_matrix
-from .._genes import as_names, best_match, find_genes, spellings
+from .._genes import as_names, best_match, find_genes, preview, spellings
 from .._sites import coordinates_of
 from .._slots.atlas import marker_genes, projection_param, reliabilities, supported_sites
 from ._explorer.notebook import Explorer
@@ -94,6 +95,12 @@ def write_explorer(
     tissue = describe_tissue(projected, coordinates, library_key, orientation)
     in_atlas = _atlas_columns(projected, measured, coordinates, spatial_key)[columns]
     is_measured, reliability = in_atlas >= 0, np.nan_to_num(reliabilities(projected)[columns])
+    if measured is not None and not is_measured.any():
+        warnings.warn(
+            f"`measured` has none of the page's genes, so it is left out. It names genes like "
+            f"{preview(measured.var_names)}; rename them if they are meant to match.",
+            stacklevel=2,
+        )
     opening = [int(np.lexsort([-reliability, ~is_measured])[0])]
     if show is not None:
         opening = _opening(find_genes(projected, as_names(show).unique(), gene_symbols, "projected"), columns)

@@ -28,7 +28,7 @@ class Explorer:
             )
         # A notebook's browser may be on another machine than the file, so the frame holds the page itself.
         return (
-            '<iframe title="Gene explorer" allow="clipboard-write" '
+            '<iframe title="Gene explorer" allow="clipboard-write *" '
             'style="width: 100%; height: 680px; border: 1px solid #dcd9d2; box-sizing: border-box" '
             f'srcdoc="{html.escape(self.path.read_text("utf-8"))}"></iframe>'
         )

@@ -15,23 +15,17 @@ from sklearn.utils.extmath import randomized_svd
 
 from ..._expression import Expression
 from ..._progress import progress
-from ...pl._virtual_embryo import _limits
-from ...transport.threads import split
+from ...pl._colors import color_limits
+from ...transport.threads import all_cores, split
 
 Store = Callable[[bytes], int]
 
 _STEPS = 100  # in a gene's colour scale, at least
-_RANKS = (0, 8, 16, 32, 64, 128, 256, 384)
+_RANKS = (0, 8, 16, 32, 64, 128, 256, 384, 512)
 _BLOCK_VALUES = 2**19  # the page unpacks a whole block to show one gene
 _READ_VALUES = 2**24
 _WEIGHT_STEP = 2
 _OUTLIER = 10 * _STEPS
-
-
-def color_limits(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of each row's colour scale."""
-    low, high = np.array([(n.vmin, n.vmax) for n in (_limits(x, None, None) for x in values)], float).T
-    return low, high
 
 
 @dataclass(frozen=True)
@@ -45,7 +39,7 @@ class _Scaled:
     @classmethod
     def of(cls, values: np.ndarray, supported: np.ndarray) -> "_Scaled":
         missing = ~np.isfinite(values)
-        low, high = color_limits(values.compress(supported, axis=1))
+        low, high = np.array(color_limits(values.compress(supported, axis=1)), np.float64)
         values = np.where(missing, low[:, None], values)
         shown, absent = values.compress(supported, axis=1), missing.compress(supported, axis=1).sum(axis=1)
         mean = (shown.sum(axis=1) - absent * low) / np.maximum(shown.shape[1] - absent, 1)
@@ -53,8 +47,9 @@ class _Scaled:
         lowest, highest = values.min(axis=1), values.max(axis=1)
         finest = (highest - lowest) / 2**29  # the steps must fit 32 bits
         high = np.maximum(high, low + _STEPS * finest)
-        # A gene at very few sites needs finer steps, or their rounding would blur its correlations.
-        step = np.maximum((spread / 16).clip((high - low) / 2**12, (high - low) / _STEPS), finest)
+        # Rare genes and small tissues need finer steps, or the rounding would blur their correlations.
+        step = spread * min(1 / 16, np.sqrt(shown.shape[1]) / 800)
+        step = np.maximum(step.clip((high - low) / 2**12, (high - low) / _STEPS), finest)
         summary = {"low": low, "high": high, "lowest": lowest, "highest": highest, "step": step, "mean": mean}
         summary["spread"] = np.where(absent > 0, 0, spread)
         return cls((values - low[:, None]) / step[:, None], missing, summary)
@@ -79,31 +74,38 @@ def pack_matrix(
 ) -> dict[str, Any]:
     """Hand the genes in `columns` to `store` part by part, and return what the page needs to unpack them."""
 
-    def read(some: np.ndarray) -> np.ndarray:
+    def read(some: np.ndarray | slice) -> np.ndarray:
         return np.ascontiguousarray(expression.dense(columns[some]).T)
 
+    def pack(values: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, bytes]]:
+        scaled = _Scaled.of(values, supported)
+        weights, rest = basis.split(scaled.steps)
+        parts = {
+            "weights": weights,
+            "rest": rest,
+            **({"missing": scaled.missing} if scaled.missing.any() else {}),
+        }
+        return scaled.summary, {name: pack_integers(part) for name, part in parts.items()}
+
     n_genes, n_sites = len(columns), len(supported)
-    basis = _best_basis(lambda some: _Scaled.of(read(some), supported).steps, n_genes, n_sites)
     blocks, summaries = [], []
-    for batch in progress(split(n_genes, max(1, _READ_VALUES // n_sites)), "Packing genes"):
-        values = read(np.arange(n_genes)[batch])
-        for some in split(len(values), max(1, _BLOCK_VALUES // n_sites)):
-            scaled = _Scaled.of(values[some], supported)
-            weights, rest = basis.split(scaled.steps)
-            summaries.append(scaled.summary)
-            blocks.append(
-                {
-                    "start": batch.start + some.start,
-                    "count": len(rest),
-                    "weights": store(pack_integers(weights)),
-                    "rest": store(pack_integers(rest)),
-                    "missing": store(pack_integers(scaled.missing)) if scaled.missing.any() else None,
-                }
-            )
+    with all_cores() as threads:
+        basis = _best_basis(lambda some: _Scaled.of(read(some), supported).steps, n_genes, n_sites)
+        for batch in progress(split(n_genes, max(1, _READ_VALUES // n_sites)), "Packing genes"):
+            values = read(batch)
+            for spans in threads.rounds(split(len(values), max(1, _BLOCK_VALUES // n_sites))):
+                packed = threads.map(pack, [values[span] for span in spans])
+                for span, (summary, parts) in zip(spans, packed, strict=True):
+                    numbers = {name: store(part) for name, part in parts.items()}
+                    blocks.append(
+                        {"start": batch.start + span.start, "count": span.stop - span.start, **numbers}
+                    )
+                    summaries.append(summary)
     return {
         "basis": store(pack_integers(basis.patterns)),
         "units": basis.units.tolist(),
         "blocks": blocks,
+        "isNormalized": expression.target > 0,
         **{name: np.concatenate([each[name] for each in summaries]).tolist() for name in summaries[0]},
     }
 
@@ -124,7 +126,7 @@ def _best_basis(read: Callable[[np.ndarray], np.ndarray], n_genes: int, n_sites:
     """The leading patterns of a sample of genes; as many as make the file smallest, which may be none."""
     rng, most = np.random.default_rng(0), max(1, _READ_VALUES // n_sites)
     sample, trial = (
-        read(np.sort(rng.permutation(n_genes)[: min(count, most)])) for count in (2560, 1 + most // 32)
+        read(np.sort(rng.permutation(n_genes)[: min(count, most)])) for count in (4096, 1 + most // 32)
     )
     ranks = [rank for rank in _RANKS if 2 * rank <= min(sample.shape)]
     _, singular, patterns = randomized_svd(_tamed(sample), max(ranks[-1], 1), n_iter=1, random_state=0)

@@ -51,6 +51,7 @@ class Page:
         """Add the description of everything else. Packed like the rest, names cannot turn into markup."""
         text = json.dumps({"formatVersion": FORMAT_VERSION, **contents}, allow_nan=False)
         self._write("contents", zlib.compress(text.encode()))
+        self._file.write(b'<template id="end"></template>\n')  # tells a whole file from one cut short
 
     def _write(self, name: str | int, deflated: bytes) -> None:
         self._file.write(f'<script type="text/plain" id="part-{name}">'.encode())

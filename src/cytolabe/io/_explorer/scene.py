@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 from matplotlib.colors import to_rgba_array
-from scipy.spatial import KDTree
 
 from ..._sites import slides_of
 from ..._slots.atlas import supported_sites
-from ...pl._tissue import STAIN, _midline, _signed_axes, slide_offsets
-from ...pl._virtual_embryo import _CHANNELS, _UNSTAINED, _UNSUPPORTED
-from ...transport.neighbors import site_spacing
+from ...pl._colors import CHANNELS, STAIN, UNSTAINED, UNSUPPORTED
+from ...pl._layout import Layout
 
 
 def describe_tissue(
@@ -20,28 +18,19 @@ def describe_tissue(
 ) -> dict[str, Any]:
     """Where each site is drawn, in a box whose longest side is 1, and how large."""
     slides, slide_names = slides_of(sites, library_key)
-    n_dims = coordinates.shape[1]
-    axes = _signed_axes(
-        orientation or (("x", "-y") if "spatial" in sites.uns and n_dims == 2 else "xyz"[:n_dims]), n_dims
-    )
-    points = (coordinates + slide_offsets(coordinates, slides)[slides]) @ axes
+    points = Layout(coordinates, slides, orientation, has_image="spatial" in sites.uns).points
     extent = np.ptp(points, axis=0)
     # A flat section may be stored with three columns.
-    points = (points - points.min(axis=0))[:, extent > 0] / extent.max()
-    n_dims = max(points.shape[1], 1)
-    points = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
-    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
-    spacing = site_spacing(tree.query(points[:: -(-len(points) // 2000)], range(1, 9))[0])
-    diameters = np.full(len(points), spacing * (1.35 if n_dims == 2 else 1))
-    if n_dims == 3:
-        diameters = (1.3 * tree.query(points, [7])[0][:, 0]).clip(1.6 * spacing, 2.6 * spacing)
+    kept = np.flatnonzero(extent) if extent.any() else [0]
+    layout = Layout((points - points.min(axis=0))[:, kept] / (extent.max() or 1), np.zeros_like(slides))
+    diameters = layout.diameters() if layout.n_dims > 1 else np.full(len(points), layout.spacing)
     return {
-        "dimensions": n_dims,
-        "midline": float(_midline(points)),
+        "dimensions": layout.n_dims,
+        "midline": layout.midline,
         "names": sites.obs_names.astype(str).tolist(),
         "slideNames": slide_names.astype(str).tolist(),
         "arrays": {
-            "positions": points,
+            "positions": np.pad(layout.points, ((0, 0), (0, 3 - layout.points.shape[1]))),
             "radii": diameters / 2,
             "slides": slides,
             "supported": supported_sites(sites),
@@ -57,7 +46,7 @@ def palette() -> dict[str, Any]:
 
     return {
         "stain": rgb(STAIN(np.arange(STAIN.N))),
-        "channels": {count: rgb(colors) for count, colors in _CHANNELS.items()},
-        "unstained": 255 * _UNSTAINED,
-        "unsupported": rgb(_UNSUPPORTED)[0],
+        "channels": {count: rgb(colors) for count, colors in CHANNELS.items()},
+        "unstained": 255 * UNSTAINED,
+        "unsupported": rgb(UNSUPPORTED)[0],
     }

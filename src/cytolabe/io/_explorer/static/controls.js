@@ -1,13 +1,13 @@
 // The buttons and keys that move the camera.
 
-import { VIEWS, is3D } from "explorer/space.js";
+import { clamp } from "explorer/numbers.js";
+import { VIEWS, ZOOMS, is3D } from "explorer/space.js";
 import { moveCamera, pickMiddle, viewport } from "explorer/stage.js";
 import { state, update, watch } from "explorer/state.js";
 import { byId, element } from "explorer/text.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const ZOOM_KEYS = { "+": 0.25, "=": 0.25, "-": -0.25 };
-const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
 for (const [name, camera] of Object.entries(VIEWS)) {
   const onclick = () => moveCamera(is3D ? camera : { ...camera, flip: state.camera.flip });
@@ -31,7 +31,7 @@ byId("tissue").onkeydown = (event) => {
   } else if (event.key === "Escape") {
     update({ site: null });
   } else if (event.key in ZOOM_KEYS) {
-    moveCamera({ zoom: clamp(zoom + ZOOM_KEYS[event.key], -2, 9) });
+    moveCamera({ zoom: clamp(zoom + ZOOM_KEYS[event.key], ZOOMS.min, ZOOMS.max) });
   } else if (right === undefined) {
     return;
   } else if (is3D && !event.shiftKey) {

@@ -1,6 +1,7 @@
 // What the page was written with: the genes, the tissue and the colours.
 
-import { Matrix, dot } from "explorer/matrix.js";
+import { Matrix } from "explorer/matrix.js";
+import { pearson } from "explorer/numbers.js";
 import { readFloats, readPart } from "explorer/parts.js";
 
 const contents = await (await readPart("contents")).json();
@@ -22,14 +23,4 @@ export async function readGene(gene) {
   ]);
   const r = truth && pearson(prediction.values, truth.values);
   return { gene, name: genes.names[gene], predicted: prediction, measured: truth, r };
-}
-
-// Over the sites where both have a value.
-function pearson(first, second) {
-  const [x, y] = [first, second].map((values) => {
-    const known = values.filter((_, site) => !Number.isNaN(first[site] + second[site]));
-    const mean = known.reduce((sum, value) => sum + (value - known[0]), 0) / known.length + known[0];
-    return known.map((value) => value - mean);
-  });
-  return dot(x, y) / Math.sqrt(dot(x, x) * dot(y, y)) || 0;
 }

@@ -1,6 +1,6 @@
 // Everything that is drawn over the tissue. It is on a canvas so that a saved picture has it too.
 
-import { channels, css } from "explorer/colors.js";
+import { WHITE, channels, css } from "explorer/colors.js";
 import { palette, tissue } from "explorer/data.js";
 import { BAND, is3D, isLine, position } from "explorer/space.js";
 import { state } from "explorer/state.js";
@@ -9,6 +9,7 @@ import { rounded } from "explorer/text.js";
 // Pixels above and below a panel's tissue.
 export const CAPTION = 36;
 export const LEGEND = 34;
+export const SLIDE_NAME = 18;
 const INSET = 16;
 const INK = "#221d33";
 const MUTED = "#666273";
@@ -39,7 +40,7 @@ function write(pen, text, x, y, { font = "12px", color = MUTED, align = "left", 
 function caption(pen, { names, note }, { width }) {
   const room = width - 2 * INSET;
   const taken = write(pen, names.join(" + "), INSET, -CAPTION / 2, { font: "italic 600 16px", color: INK, room: room / 2 });
-  write(pen, note, INSET + taken + 12, -CAPTION / 2 + 1, { font: "13px", room: room - taken - 12 });
+  write(pen, note, INSET + taken + 12, -CAPTION / 2 + 1, { room: room - taken - 12 });
 }
 
 function legend(pen, { id, names, patterns }, { width, height }) {
@@ -63,7 +64,7 @@ function legend(pen, { id, names, patterns }, { width, height }) {
   } else {
     patterns.forEach((pattern, k) => {
       const range = pattern ? `${rounded(pattern.low, pattern)} to ${rounded(pattern.high, pattern)}` : "not measured";
-      key(pattern ? channels(patterns.length)[k] : [255, 255, 255], `${names[k]}: ${range}`);
+      key(pattern ? channels(patterns.length)[k] : WHITE, `${names[k]}: ${range}`);
     });
   }
   if (hasGrey) key(palette.unsupported, "almost no cells");
@@ -72,7 +73,7 @@ function legend(pen, { id, names, patterns }, { width, height }) {
 function slideName(pen, { name, centre, extent }, viewport) {
   const [x, y] = viewport.project(isLine ? [centre[0], BAND.bottom, 0] : centre);
   const below = isLine ? 0 : ((Math.max(extent[1], extent[2]) / 2 + tissue.radii[0]) * viewport.scale);
-  write(pen, name, x, Math.min(y + below + 10, viewport.height - 8), { align: "center", room: Math.max(extent[0] * viewport.scale, 30) });
+  write(pen, name, x, y + below + SLIDE_NAME - 6, { align: "center", room: Math.max(extent[0] * viewport.scale, 30) });
 }
 
 // Around the chosen site, or its mirror image if that is nearer.

@@ -2,8 +2,9 @@
 
 import { channels, level } from "explorer/colors.js";
 import { nSites, tissue } from "explorer/data.js";
-import { BAND, PROFILE, is3D, isLine } from "explorer/space.js";
+import { BAND, PROFILE, is3D, isLine, position } from "explorer/space.js";
 
+const MOST_JOINED = 200;
 // Kept, so that deck.gl sees the same data and uploads nothing while the camera moves.
 const made = new WeakMap();
 
@@ -37,11 +38,28 @@ function line({ patterns, colors }, half) {
     getColor: { value: colors, size: 4 },
   });
   const band = { data, pickable: true, widthUnits: "common", getWidth: 2 * tissue.radii[0], widthMinPixels: 1.5 };
+  const neighbours = pairsAlong(half);
   const profiles = patterns.flatMap((pattern, k) => {
     if (!pattern) return [];
+    const color = channels(patterns.length)[k];
     const getPosition = raised(half, (site) => PROFILE.low + (PROFILE.high - PROFILE.low) * level(pattern, site));
-    const look = { radiusUnits: "pixels", getRadius: nSites < 100 ? 5 : 2, getFillColor: channels(patterns.length)[k] };
-    return [[deck.ScatterplotLayer, { data: binary({ getPosition }), pickable: true, ...look }]];
+    const joins = { data: neighbours, getColor: color, getWidth: 1.5 };
+    joins.getSourcePosition = ([site]) => position(getPosition.value, site);
+    joins.getTargetPosition = ([, next]) => position(getPosition.value, next);
+    const look = { radiusUnits: "pixels", getRadius: neighbours.length ? 4 : 2, getFillColor: color };
+    return [
+      [deck.LineLayer, joins],
+      [deck.ScatterplotLayer, { data: binary({ getPosition }), pickable: true, ...look }],
+    ];
   });
   return [[deck.LineLayer, band], ...profiles];
+}
+
+// Each site with the next along its slide. Many sites make a curve without being joined.
+function pairsAlong(half) {
+  const order = nSites > MOST_JOINED ? [] : [...tissue.slides.keys()].sort((a, b) => half[3 * a] - half[3 * b]);
+  return order
+    .slice(1)
+    .map((next, i) => [order[i], next])
+    .filter(([site, next]) => tissue.slides[site] === tissue.slides[next]);
 }

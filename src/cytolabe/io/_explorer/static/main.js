@@ -2,12 +2,12 @@
 
 import { byId, count } from "explorer/text.js";
 
-function fail(text) {
+function warn(text) {
   Object.assign(byId("failure"), { hidden: !text, textContent: text });
 }
 
-try {
-  // Imported here, so that a page that was cut short, or a browser without WebGL, gets a message.
+async function start() {
+  // Imported here, so that a failure to load gets a message.
   const [{ genes, nSites, readGene }, { state, watch }, { showPanels }] = await Promise.all(
     ["data", "state", "stage", "controls", "share", "search"].map((name) => import(`explorer/${name}.js`)),
   );
@@ -16,17 +16,18 @@ try {
   watch(["genes"], async () => {
     const chosen = state.genes;
     byId("stage").ariaBusy = true;
-    fail(state.unknown.length ? `This page has no gene named ${state.unknown.splice(0).join(", ")}.` : "");
+    warn(state.unknown.length ? `This page has no gene named ${state.unknown.splice(0).join(", ")}.` : "");
     const shown = await Promise.all(chosen.map(readGene));
     if (chosen !== state.genes) return;
     showPanels(shown);
     showCards(shown);
   });
-} catch (error) {
-  byId("counts").textContent = "";
-  fail(
-    byId("part-contents")
-      ? `This page needs a recent browser with WebGL 2 turned on. (${error.message})`
-      : "This file is incomplete. Copy or download it again.",
-  );
 }
+
+function giveUp(reason) {
+  byId("counts").textContent = "";
+  warn(reason);
+}
+
+if (!byId("end")) giveUp("This file is incomplete. Copy or download it again.");
+else start().catch((error) => giveUp(`This page needs a recent browser with WebGL 2. (${error.message})`));

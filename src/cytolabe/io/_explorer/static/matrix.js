@@ -1,5 +1,6 @@
 // Genes x sites, as packing.py packed them. A block of genes is unpacked when it is first needed.
 
+import { clamp, dot } from "explorer/numbers.js";
 import { readIntegers } from "explorer/parts.js";
 
 export class Matrix {
@@ -17,6 +18,11 @@ export class Matrix {
     matrix.#packed = packed;
     matrix.#nSites = nSites;
     return matrix;
+  }
+
+  // Whether the values were counts, scaled to one total and logged.
+  get isNormalized() {
+    return this.#packed.isNormalized;
   }
 
   // The ends of the gene's colour scale, its mean, and the step that its values are rounded to.
@@ -57,7 +63,7 @@ export class Matrix {
     return this.#scan(shared, signal, (other, sum, { rest }, first) => {
       if (!spread[gene] || !spread[other]) return 0;
       for (let site = 0; site < probe.length; site++) sum += probe[site] * rest[first + site];
-      return Math.max(-1, Math.min(1, (sum * step[other]) / spread[other]));
+      return clamp((sum * step[other]) / spread[other], -1, 1);
     });
   }
 
@@ -83,7 +89,7 @@ export class Matrix {
 
   #value(gene, steps) {
     const { low, step, lowest, highest } = this.#packed;
-    return Math.max(lowest[gene], Math.min(highest[gene], low[gene] + step[gene] * steps));
+    return clamp(low[gene] + step[gene] * steps, lowest[gene], highest[gene]);
   }
 
   #unpack(block) {
@@ -97,10 +103,4 @@ export class Matrix {
     }
     return this.#unpacked.get(block);
   }
-}
-
-export function dot(first, second) {
-  let sum = 0;
-  for (let i = 0; i < first.length; i++) sum += first[i] * second[i];
-  return sum;
 }

@@ -86,6 +86,7 @@ keepFilled(byId("top-genes"), ["site", "ranking", "genes"], async (signal) => {
   return best(scores, N_TOP).map((gene) => geneRow(gene, sign(gene) + rounded(scores[gene], predicted.scale(gene))));
 });
 
+if (genes.reliability) byId("columns").prepend("reliability ");
 byId("ranking").onchange = ({ target }) => update({ ranking: target.value });
 byId("close-site").onclick = () => {
   update({ site: null });

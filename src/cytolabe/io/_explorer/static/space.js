@@ -9,6 +9,8 @@ export const isLine = tissue.dimensions === 1;
 export const BAND = { bottom: -0.24, top: -0.16 };
 export const PROFILE = { low: -0.11, high: 0.2 };
 
+export const ZOOMS = { min: -2, max: 9 };
+
 const camera = (turn, tilt, flip = 0) => ({ turn, tilt, zoom: 0, x: 0, y: 0, z: 0, flip });
 
 // As in `pl.virtual_embryo`, the lateral view shows the side of high y, flipped to put anterior left.
@@ -40,8 +42,8 @@ export function arrange(mirror, flip) {
 
 // The width and height to make room for. In 3-D they are the same for every standard view.
 export function footprint({ extent: [x, y, z] }) {
-  const margin = 0.04 + 2 * tissue.radii[0];
-  return [(is3D ? Math.max(x, y) : x) + margin, Math.max(y, z) + (isLine ? 0.04 : margin)];
+  const margin = 0.02 + 2 * tissue.radii[0];
+  return [(is3D ? Math.max(x, y) : x) + margin, Math.max(y, z) + (isLine ? 0.02 : margin)];
 }
 
 export const position = (half, site) => [...half.subarray(3 * site, 3 * site + 3)];

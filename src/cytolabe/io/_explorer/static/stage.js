@@ -1,15 +1,14 @@
 // The panels of tissue, which share one camera.
 
 import { paint } from "explorer/colors.js";
-import { genes, tissue } from "explorer/data.js";
-import { CAPTION, LEGEND, drawLabels } from "explorer/labels.js";
+import { genes, measured, predicted, tissue } from "explorer/data.js";
+import { CAPTION, LEGEND, SLIDE_NAME, drawLabels } from "explorer/labels.js";
 import { layersOf } from "explorer/layers.js";
 import { readPart } from "explorer/parts.js";
-import { arrange, footprint, is3D } from "explorer/space.js";
+import { ZOOMS, arrange, footprint, is3D } from "explorer/space.js";
 import { state, update, watch } from "explorer/state.js";
 import { byId, element, rounded } from "explorer/text.js";
 
-const ZOOMS = { min: -2, max: 9 };
 // At least two, which smooths the dots' edges and gives a saved picture enough pixels for print.
 const PIXEL_RATIO = Math.max(2, devicePixelRatio);
 const [stage, canvas, labels, tooltip] = ["stage", "tissue", "labels", "tooltip"].map(byId);
@@ -37,19 +36,20 @@ const renderer = await new Promise((resolve, reject) => {
 
 export function showPanels(shown) {
   const names = shown.map(({ name }) => name);
-  const panel = (id, note, supported) => {
+  const panel = (id, matrix, notes, supported) => {
     const patterns = shown.map((each) => each[id]);
+    const note = [...notes, matrix.isNormalized && "log-normalised"].filter(Boolean).join(", ");
     return { id, names, note, patterns, colors: paint(patterns, supported) };
   };
-  const hasMeasured = shown.some(({ measured }) => measured);
+  const hasMeasured = shown.some((each) => each.measured);
   const [{ gene, r }] = shown;
   const notes = [(hasMeasured || genes.reliability) && "predicted"];
   if (shown.length === 1) {
     if (r !== null) notes.push(`r = ${r.toFixed(2)}${genes.isMarker[gene] ? " (mapped on)" : ""}`);
     if (genes.reliability) notes.push(`reliability ${genes.reliability[gene].toFixed(2)}`);
   }
-  panels = [panel("predicted", notes.filter(Boolean).join(", "), tissue.supported)];
-  if (hasMeasured) panels.unshift(panel("measured", "measured", null));
+  panels = [panel("predicted", predicted, notes, tissue.supported)];
+  if (hasMeasured) panels.unshift(panel("measured", measured, ["measured"], null));
   canvas.ariaLabel = `The tissue, stained for ${names.join(", ")}`;
   draw();
 }
@@ -83,7 +83,8 @@ function layOut([tissueWidth, tissueHeight]) {
   const options = [panels.length, 1].map((columns) => {
     const width = Math.floor(stage.clientWidth / columns);
     const height = Math.floor((stage.clientHeight * columns) / panels.length) - CAPTION - LEGEND;
-    return { columns, width, height, scale: Math.min((width - 16) / tissueWidth, height / tissueHeight) };
+    const room = height - (tissue.slideNames.length > 1 ? 2 * SLIDE_NAME : 0);
+    return { columns, width, height, scale: Math.min((width - 16) / tissueWidth, room / tissueHeight) };
   });
   return options[0].scale >= options[1].scale ? options[0] : options[1];
 }
