@@ -133,7 +133,7 @@ def test_the_stored_layout_is_that_of_format_version_1(fitted):
         }
 
     record = fitted.uns["fused"]
-    embedding = """kind seen unseen signal_fraction transform.name transform.target transform.logged
+    embedding = """kind seen unseen signal_fraction transform.name transform.target
         projection.features projection.weights projection.center
         projection.gaps.intercept
         projection.gaps.slopes projection.gaps.variance decoder.intercept decoder.slopes decoder.variance

@@ -6,8 +6,7 @@ import numba
 import numpy as np
 from scipy import sparse
 
-from .._counts import row_totals
-
+SMALL_PANEL = 3  # among so few features, a cell's total is biology rather than depth
 _TABLE_SIZE = 32
 
 
@@ -32,39 +31,13 @@ def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_arra
 
 def thin(counts: sparse.csr_array, fractions: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
     """Keep each molecule of a row with that row's probability, as shallower sequencing would."""
-    kept = rng.binomial(np.nan_to_num(counts.data).astype(np.int64), _per_value(counts, fractions))
+    kept = rng.binomial(np.nan_to_num(counts.data).astype(np.int64), np.repeat(fractions, np.diff(counts.indptr)))
     thinned = with_values(counts, np.where(np.isnan(counts.data), np.nan, kept).astype(np.float32)).copy()
     thinned.eliminate_zeros()
     return thinned
 
 
-def undo_log(logged: sparse.csr_array) -> sparse.csr_array:
-    """The counts behind `log1p(counts * row factor)`, given that each row's smallest count is 1."""
-    return with_values(logged, np.rint(_in_units_of_smallest(logged)).astype(np.float32))
-
-
-def is_logged_counts(matrix: sparse.csr_array) -> bool:
-    """Whether `undo_log` recovers whole numbers from nearly every row."""
-    if not ((matrix.data > 0) & (matrix.data < 30)).all() or matrix.nnz < 10 * matrix.shape[0]:
-        return False
-    counts = _in_units_of_smallest(matrix)
-    fractional = np.abs(counts - np.rint(counts)) > 1e-3 * counts
-    return bool(np.mean(row_totals(with_values(matrix, fractional)) == 0) > 0.95)
-
-
-def _in_units_of_smallest(logged: sparse.csr_array) -> np.ndarray:
-    values = np.expm1(logged.data, dtype=np.float64)
-    filled = np.diff(logged.indptr) > 0
-    smallest = np.ones(logged.shape[0])
-    smallest[filled] = np.fmin.reduceat(np.where(values > 0, values, np.inf), logged.indptr[:-1][filled])
-    return values / _per_value(logged, smallest)
-
-
-def _per_value(matrix: sparse.csr_array, per_row: np.ndarray) -> np.ndarray:
-    return np.repeat(per_row, np.diff(matrix.indptr))
-
-
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _log_moments(counts: np.ndarray, indptr: np.ndarray, factors: np.ndarray) -> np.ndarray:
     result = np.zeros((3, len(counts)), np.float32)
     table = np.zeros((_TABLE_SIZE, 3))

@@ -8,10 +8,12 @@ from scipy import sparse
 
 from .._blocks import Block
 from .._counts import row_totals, stored_values
-from .counts import LogCounts, log_counts, undo_log, with_values
+from .counts import SMALL_PANEL, LogCounts, log_counts, with_values
 from .depth import DepthResponse
 from .regression import Regression, dense, fill_gaps
 
+NOT_COUNTED = ("values", "embedding")
+KINDS = ("rna", "protein", "atac", *NOT_COUNTED)
 _PROTEIN_FACTOR = 1 / 3  # log(3 + count): background of a count or two should not look like a change
 
 
@@ -24,20 +26,16 @@ class Transform:
     name
         `"log1p"`: counts scaled to a total of `target`, then logged. `"clr"`: logged counts less the row's
         mean. `"log"`: logged counts, for panels too small to tell depth from biology. `"none"`: as they are.
-    logged
-        The input is log-normalised, and its counts are recovered first.
     """
 
     name: str
     target: float = 1.0
-    logged: bool = False
 
     def prepare(self, block: Block) -> Block:
         """The block as this modality's methods take it: CSR counts, or unchanged values."""
         if self.name == "none":
             return block.astype(np.float32, copy=False)
-        counts = sparse.csr_array(block, dtype=np.float32)
-        return undo_log(counts) if self.logged else counts
+        return sparse.csr_array(block, dtype=np.float32)
 
     def log(self, counts: sparse.csr_array, features: np.ndarray | None = None) -> LogCounts:
         """Log the counts of `features`. The row mean of `"clr"` is left to the projection."""
@@ -119,8 +117,13 @@ class Embedding:
     decoder: Regression
     signal_fraction: float
 
+    @property
+    def n_dims(self) -> int:
+        """The length of a reading."""
+        return len(self.unseen)
+
     def read(self, block: Block) -> Readings:
-        """Read a block of cells. A row that is all NaN reads as NaN."""
+        """Read a block of cells. A row that is all NaN, or an empty cell, reads as NaN."""
         prepared = self.transform.prepare(block)
         reading, noise = self.projection.read(prepared, self.transform)
         precision = 1 / noise
@@ -128,7 +131,7 @@ class Embedding:
             reading, precision = self.depth.correct(reading, noise, row_totals(prepared))
         seen = np.isin(fingerprints(prepared), self.seen)
         reading[seen] = reading[seen] @ self.unseen
-        precision[~is_measured(prepared)] = 0
+        precision[~is_measured(prepared) | is_empty(prepared, self.kind)] = 0
         reading[precision == 0] = np.nan
         return Readings(reading.astype(np.float32), precision)
 
@@ -144,6 +147,13 @@ def is_measured(block: Block) -> np.ndarray:
     if not gaps.any():
         return np.ones(block.shape[0], bool)
     return (gaps if isinstance(block, np.ndarray) else with_values(block, gaps)).sum(axis=1) < block.shape[1]
+
+
+def is_empty(block: Block, kind: str | None) -> np.ndarray:
+    """Which rows are all 0, in an assay where that means that nothing was captured."""
+    if kind in NOT_COUNTED or block.shape[1] <= SMALL_PANEL:
+        return np.zeros(block.shape[0], bool)
+    return (block != 0).sum(axis=1) == 0
 
 
 def fingerprints(block: Block) -> np.ndarray:

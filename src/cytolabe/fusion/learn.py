@@ -3,22 +3,23 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy import sparse
 
 from .._blocks import Block
+from .._counts import is_counts
 from .._progress import progress
 from .batches import find_offset, pick_anchors
-from .counts import is_logged_counts
 from .doublets import DoubletClassifier, learn_doublets
-from .embedding import Embedding, Readings
+from .embedding import NOT_COUNTED, Embedding, Readings, Transform
 from .gaussian import Prior
 from .joint import learn_state_space, neighbour_metric
 from .learn_embedding import choose_transform, learn_embedding
 from .model import Calibration, Model
 from .posterior import solve
 from .source import Source
+from .unlog import recover_counts
 
 logger = logging.getLogger("cytolabe")
 
@@ -50,8 +51,8 @@ def learn_model(
     priority = rng.permutation(sources[0].n_cells)
     samples, calibrations, readings = [], [], []
     for source in progress(sources, "Learning sensors"):
-        cells, sample, counts = source.sample(priority)
-        embedding = _embed(source, sample, counts=counts, normalize=normalize, rng=rng)
+        cells, sample = source.sample(priority)
+        embedding, sample = _embed(source, sample, normalize=normalize, rng=rng)
         depths = source.depths()
         usual_depth = 0.0 if depths is None else float(np.median(depths[depths > 0]))
         raw = _weigh_by_depth(source.read(embedding), depths, usual_depth)
@@ -62,7 +63,7 @@ def learn_model(
         readings.append(aligned)
     _check_linked(sources, readings)
 
-    some = priority < _JOINT_CELLS
+    some = _joint_cells(readings, priority)
     means, observations, variances = learn_state_space([each.pick(some) for each in readings], n_dims)
     if not len(variances):
         logger.warning("No modality varies more than its noise does: the fused state has no dimension.")
@@ -93,25 +94,32 @@ def read_new_cells(
     return replace(model, calibrations=calibrations), readings
 
 
-def _embed(
-    source: Source, sample: Block, *, counts: bool, normalize: bool, rng: np.random.Generator
-) -> Embedding:
-    kind = source.kind
-    if kind is None:
-        guess = "rna" if sample.shape[1] > _LARGEST_PANEL else "protein"
-        kind = guess if counts and normalize else source.kind_unless_counts
-    counts = counts and normalize and kind not in ("values", "embedding")
-    logged = (
-        normalize and not counts and kind in ("rna", "atac") and is_logged_counts(sparse.csr_array(sample))
-    )
-    transform = choose_transform(sample, kind, counts=counts, logged=logged)
+def _embed(source: Source, sample: Block, *, normalize: bool, rng: np.random.Generator) -> tuple[Embedding, Block]:
+    """The embedding, and the sample as it was learned from."""
+    counts = None
+    if normalize and source.kind not in NOT_COUNTED:
+        counts = sample if is_counts(sample) else recover_counts(sample)
+    kind = source.kind or _guess_kind(source, sample.shape[1], of_counts=counts is not None)
+    if counts is None:
+        found, transform = "values", Transform("none")
+    else:
+        found = "counts" if counts is sample else "log-normalised counts"
+        sample, transform = counts, choose_transform(counts, kind)
+    sample = transform.prepare(sample)
     embedding = learn_embedding(sample, kind, transform, rng)
-    found = "log-normalised counts" if logged else "counts" if counts else "values"
     logger.info(
         "%s: %s, read as %s (transform: %s); %d dimensions of signal",
-        *(source.name, found, kind, transform.name, len(embedding.unseen)),
+        *(source.name, found, kind, transform.name, embedding.n_dims),
     )
-    return embedding
+    return embedding, sample
+
+
+def _guess_kind(source: Source, n_features: int, *, of_counts: bool) -> str:
+    if source.from_obsm and not of_counts:
+        return "embedding"
+    if n_features > _LARGEST_PANEL:
+        return "rna"
+    return "protein" if of_counts else "values"
 
 
 def _weigh_by_depth(readings: Readings, depths: np.ndarray | None, usual_depth: float) -> Readings:
@@ -164,6 +172,14 @@ def _check_linked(sources: Sequence[Source], readings: Sequence[Readings]) -> No
             )
 
 
+def _joint_cells(readings: Sequence[Readings], priority: np.ndarray) -> np.ndarray:
+    """A mask that samples each modality, and each pair of them, however few of the cells have it."""
+    order, chosen = np.argsort(priority), np.zeros(len(priority), bool)
+    for one, other in combinations_with_replacement([each.precision[order] > 0 for each in readings], 2):
+        chosen[order[one & other][:_JOINT_CELLS]] = True
+    return chosen
+
+
 def _learn_doublets(
     model: Model,
     samples: Sequence[tuple[np.ndarray, Block]],
@@ -174,6 +190,7 @@ def _learn_doublets(
     """Add up the counts of random pairs of cells, and learn how those sums differ from the cells."""
     embeddings = [each.embedding for each in model.calibrations]
     cells = np.flatnonzero(np.bincount(np.concatenate([cells for cells, _ in samples])) == len(samples))
+    cells = cells[np.all([each.precision[cells] > 0 for each in readings], axis=0)]
     all_counts = all(each.transform.name != "none" for each in embeddings)
     if len(samples) < 2 or not all_counts or len(cells) < 100 or not model.prior.n_dims:
         return None
@@ -182,9 +199,7 @@ def _learn_doublets(
     for calibration, (sampled, sample) in zip(model.calibrations, samples, strict=True):
         order = np.argsort(sampled)
         one, other = (sample[order[np.searchsorted(sampled, each, sorter=order)]] for each in pairs)
-        transform = calibration.embedding.transform
-        of_counts = replace(calibration.embedding, transform=replace(transform, logged=False))
-        doublets = of_counts.read(transform.prepare(one) + transform.prepare(other))
+        doublets = calibration.embedding.read(one + other)
         own_batches = None if batches is None else replace(batches, codes=batches.codes[pairs[0]])
         summed.append(_align(calibration, doublets, own_batches, rng)[1])
     singles = [each.pick(pairs[0]) for each in readings]

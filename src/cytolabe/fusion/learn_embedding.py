@@ -7,39 +7,34 @@ import numpy as np
 from .._blocks import Block
 from .._counts import row_totals
 from .count_axes import count_axes
+from .counts import SMALL_PANEL
 from .depth import measure_depth_response
-from .embedding import Embedding, Projection, Transform, fingerprints
+from .embedding import Embedding, Projection, Transform, fingerprints, is_empty
 from .gaussian import matrix_power
 from .regression import dense, gap_model, regress
 from .value_axes import given_axes, value_axes
 
 _TARGET_DEPTHS = 5
-_SMALL_PANEL = 3
 
 
-def choose_transform(sample: Block, kind: str, *, counts: bool, logged: bool) -> Transform:
-    """The usual transform for this kind of modality."""
-    if not (counts or logged):
-        return Transform("none")
-    if sample.shape[1] <= _SMALL_PANEL:
+def choose_transform(counts: Block, kind: str) -> Transform:
+    """The usual transform for this kind of counts."""
+    if counts.shape[1] <= SMALL_PANEL:
         return Transform("log")
     if kind == "protein":
         return Transform("clr")
-    totals = row_totals(Transform("log", logged=logged).prepare(sample))
-    return Transform(
-        "log1p", _TARGET_DEPTHS * float(np.median(totals[totals > 0])) if totals.any() else 1.0, logged
-    )
+    totals = row_totals(counts)
+    return Transform("log1p", _TARGET_DEPTHS * float(np.median(totals[totals > 0])) if totals.any() else 1.0)
 
 
 def learn_embedding(sample: Block, kind: str, transform: Transform, rng: np.random.Generator) -> Embedding:
-    """Fit on `sample`, whose every row is measured."""
-    sample = transform.prepare(sample)
-    compositional = transform.name in ("log1p", "clr")
-    if compositional and (filled := row_totals(sample) > 0).any():
-        sample = sample[filled]
+    """Fit on `sample`, whose every row is measured, as `transform.prepare` gives it."""
+    empty = is_empty(sample, kind)
+    if empty.any() and not empty.all():
+        sample = sample[~empty]
     if transform.name == "none":
         values = sample
-        given = kind in ("embedding", "protein") or sample.shape[1] <= _SMALL_PANEL
+        given = kind in ("embedding", "protein") or sample.shape[1] <= SMALL_PANEL
         axes = given_axes(sample, kind, rng) if given else value_axes(sample, kind, rng)
     else:
         logged = transform.log(sample)
@@ -52,7 +47,7 @@ def learn_embedding(sample: Block, kind: str, transform: Transform, rng: np.rand
     center = scores.mean(axis=0, dtype=np.float64).astype(np.float32)
     projection = Projection(axes.features, weights, center, gap_model(axes.values, scores))
     depth = None
-    if compositional and weights.size:
+    if transform.name in ("log1p", "clr") and weights.size:
         depth = measure_depth_response(sample, partial(projection.read, transform=transform), rng)
     if transform.name == "clr":
         values = dense(values)

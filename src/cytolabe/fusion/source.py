@@ -1,16 +1,17 @@
 """A modality's matrix, read in row blocks and put in the order of the cells being fused."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._blocks import Block, row_blocks
+from .._blocks import Block, Result, map_row_blocks
 from .._counts import is_counts, row_totals, stored_values
-from .counts import is_logged_counts
-from .embedding import Embedding, Readings, is_measured
+from .embedding import Embedding, Readings, is_empty, is_measured
+from .unlog import Tally, undo_log
 
 _SAMPLE_CELLS = 10_000
 
@@ -22,12 +23,13 @@ class Source:
     Attributes
     ----------
     matrix
-        Anything that `row_blocks` reads; `columns` picks from it, in that order.
+        Anything that `map_row_blocks` reads; `columns` picks from it, in that order.
     cells
         For each row, its position among the `n_cells` being fused.
     kind
-        `"rna"`, `"atac"`, `"protein"`, `"values"`, `"embedding"`, or None to judge from the values:
-        whole numbers are counts, and anything else is of `kind_unless_counts`.
+        `"rna"`, `"atac"`, `"protein"`, `"values"`, `"embedding"`, or None to judge from the values.
+    from_obsm
+        Values that are not counts are an embedding already.
     counts
         Where `matrix` is an embedding: the matrix it came from, which may tell each cell's depth.
     """
@@ -37,41 +39,38 @@ class Source:
     cells: np.ndarray
     n_cells: int
     kind: str | None = None
-    kind_unless_counts: str = "values"
+    from_obsm: bool = False
     columns: np.ndarray | None = None
     counts: Any = None
 
-    def blocks(self) -> Iterator[tuple[np.ndarray, Block]]:
-        """Yield cells' positions and their rows."""
-        for rows, block in row_blocks(self.matrix, f"Reading {self.name}"):
-            if self.columns is not None:
-                block = block[:, self.columns]
-            if np.isinf(stored_values(block)).any():
-                raise ValueError(f"Modality {self.name!r} holds infinite values. Use NaN for 'not measured'.")
-            yield self.cells[rows], block
-
-    def sample(self, priority: np.ndarray) -> tuple[np.ndarray, Block, bool]:
-        """The measured cells that come first by `priority`, their rows, and whether all rows are counts."""
-        cells, parts, counts, cutoff = np.zeros(0, int), [], True, np.inf
-        for positions, block in self.blocks():
-            counts = counts and is_counts(block)
-            wanted = is_measured(block) & (priority[positions] < cutoff)
-            cells = np.append(cells, positions[wanted])
-            parts.append(block if wanted.all() else block[wanted])
-            if len(cells) > 2 * _SAMPLE_CELLS:
-                cells, parts = _first(cells, parts, priority)
-                cutoff = priority[cells[-1]]
-        if not len(cells):
+    def sample(self, priority: np.ndarray) -> tuple[np.ndarray, Block]:
+        """The measured cells that come first by `priority`, and their rows."""
+        order = np.argsort(priority[self.cells])
+        rows, values = order[:_SAMPLE_CELLS], self._take(order[:_SAMPLE_CELLS])
+        is_useful = partial(_is_useful, self.kind)
+        if len(rows) < len(order) and is_useful(values).mean() < 0.5:
+            useful = np.concatenate([found for _, found in self._map(is_useful)])
+            rows = order[useful[order]][:_SAMPLE_CELLS]
+            values = self._take(rows)
+        measured = is_measured(values)
+        if not measured.any():
             raise ValueError(f"Modality {self.name!r} has no measured cell. Leave it out of `modalities`.")
-        cells, (rows,) = _first(cells, parts, priority)
-        return cells, rows, counts
+        return self.cells[rows[measured]], values[measured]
 
     def read(self, embedding: Embedding) -> Readings:
         """Every cell's reading; NaN for cells that the modality lacks."""
-        values = np.full((self.n_cells, len(embedding.unseen)), np.nan, np.float32)
-        precision = np.zeros(self.n_cells)
-        for cells, block in self.blocks():
-            values[cells], precision[cells] = self._suit(embedding, block).read(block)
+        values = np.full((self.n_cells, embedding.n_dims), np.nan, np.float32)
+        precision, tallies = np.zeros(self.n_cells), []
+        for rows, (readings, tally) in self._map(partial(_read, embedding)):
+            values[self.cells[rows]], precision[self.cells[rows]] = readings
+            tallies.append(tally)
+        exact, inexact = np.sum(tallies, axis=0)
+        # Twice what a sample may have, so that a fit does not refuse its own cells.
+        if inexact > 0.1 * exact:
+            raise ValueError(
+                f"Modality {self.name!r} does not hold counts in {inexact:,} cells, but the fit was made on "
+                "counts. Pass the raw counts, with `layer` if they are not in X."
+            )
         return Readings(values, precision)
 
     def depths(self) -> np.ndarray | None:
@@ -79,26 +78,53 @@ class Source:
         if self.counts is None:
             return None
         totals = np.zeros(self.n_cells)
-        for cells, block in replace(self, matrix=self.counts, columns=None).blocks():
-            if not is_counts(block):
+        for rows, found in replace(self, matrix=self.counts, columns=None)._map(_totals_of_counts):
+            if found is None:
                 return None
-            totals[cells] = row_totals(block)
+            totals[self.cells[rows]] = found
         return totals if totals.any() else None
 
-    def _suit(self, embedding: Embedding, block: Block) -> Embedding:
-        """A fit made on counts also reads their log-normalised form, and the other way round."""
-        transform = embedding.transform
-        if transform.name == "none" or (logged := not is_counts(block)) == transform.logged:
-            return embedding
-        if logged and not (transform.name == "log1p" and is_logged_counts(sparse.csr_array(block))):
-            raise ValueError(
-                f"Modality {self.name!r} does not hold counts, but the fit was made on counts. "
-                "Pass the raw counts, with `layer` if they are not in X."
-            )
-        return replace(embedding, transform=replace(transform, logged=logged))
+    def _take(self, rows: np.ndarray) -> Block:
+        wanted = np.zeros(len(self.cells), bool)
+        wanted[rows] = True
+        parts = [part for _, part in self._map(_whole, wanted)]
+        stacked = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+        return stacked[np.argsort(np.argsort(rows))]
+
+    def _map(self, function: Callable[[Block], Result], *wanted: np.ndarray) -> Iterator[tuple[slice, Result]]:
+        """Apply `function` to each block of the modality's columns: to all its rows, or to a mask of them."""
+        call = partial(_on_modality, function, self.name, self.columns)
+        return map_row_blocks(call, self.matrix, *wanted, description=f"Reading {self.name}")
 
 
-def _first(cells: np.ndarray, parts: list[Block], priority: np.ndarray) -> tuple[np.ndarray, list[Block]]:
-    kept = np.argsort(priority[cells])[:_SAMPLE_CELLS]
-    rows = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
-    return cells[kept], [rows[kept]]
+def _on_modality(
+    function: Callable[[Block], Result],
+    name: str,
+    columns: np.ndarray | None,
+    block: Block,
+    wanted: np.ndarray | None = None,
+) -> Result:
+    block = block if wanted is None else block[wanted]
+    block = block if columns is None else block[:, columns]
+    if np.isinf(stored_values(block)).any():
+        raise ValueError(f"Modality {name!r} holds infinite values. Use NaN for 'not measured'.")
+    return function(block)
+
+
+def _whole(block: Block) -> Block:
+    return block
+
+
+def _is_useful(kind: str | None, block: Block) -> np.ndarray:
+    return is_measured(block) & ~is_empty(block, kind)
+
+
+def _read(embedding: Embedding, block: Block) -> tuple[Readings, Tally]:
+    tally = Tally(0, 0)
+    if embedding.transform.name != "none" and not is_counts(block):
+        block, tally = undo_log(block)
+    return embedding.read(block), tally
+
+
+def _totals_of_counts(block: Block) -> np.ndarray | None:
+    return row_totals(block) if is_counts(block) else None

@@ -10,6 +10,7 @@ from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._genes import as_names
+from .._lazy import load_annotations
 from .._options import check_choice, copy_of
 from .._slots.fused import StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
 from .._slots.modalities import Data, check_shared_cells, default_names, find_modality, in_x, per_modality
@@ -123,6 +124,7 @@ def fuse_modalities(
         raise TypeError(f"data must be an AnnData or a MuData, not {type(data).__name__}.")
     if not data.n_obs:
         raise ValueError("data has no cells.")
+    load_annotations(data)
     check_key(key_added)
     check_choice("normalize", normalize, ("auto", True, False))
     if n_dims is not None and (not isinstance(n_dims, Integral) or n_dims < 1):

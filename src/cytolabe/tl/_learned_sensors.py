@@ -10,12 +10,10 @@ from .._genes import preview
 from .._options import check_choice
 from .._slots.fused import StoredFusion
 from .._slots.modalities import Data, Modality, obs_groups, per_modality
-from ..fusion.embedding import Readings
+from ..fusion.embedding import KINDS, Readings
 from ..fusion.learn import Batches, learn_model, read_new_cells
 from ..fusion.model import Model
 from ..fusion.source import Source
-
-KINDS = ("rna", "protein", "atac", "values", "embedding")
 
 
 def learn_and_read(
@@ -51,7 +49,7 @@ def _as_source(modality: Modality, n_cells: int, kind: str | None) -> Source:
         modality.cells,
         n_cells,
         kind=kind or modality.kind,
-        kind_unless_counts="embedding" if modality.from_obsm else "values",
+        from_obsm=modality.from_obsm,
         columns=modality.columns,
         counts=modality.counts,
     )
