@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from fast_array_utils.conv import to_dense
+from anndata.experimental.backed import Dataset2D
 from mudata import MuData
 
 from .._expression import select_matrix
 from .._genes import preview
+from ..fusion.regression import dense
+from ..fusion.source import Source
 
 Data: TypeAlias = AnnData | MuData
 
@@ -24,46 +26,21 @@ _KIND_IN_NAME = {
 }
 
 
-@dataclass(frozen=True)
-class Modality:
-    """One modality's matrix, in the user's own row order.
+@dataclass(frozen=True, kw_only=True)
+class Modality(Source):
+    """A modality with the names of its features; its `kind` is what its feature types or name say, if any."""
 
-    Attributes
-    ----------
-    cells
-        Each row's position in the object's `obs_names`.
-    columns
-        The columns of `matrix` that are this modality's `features`; all of them if None.
-    kind
-        What its feature types or name say that it is, if they do.
-    from_obsm
-        It is an `obsm` array, so it may be an embedding already.
-    counts
-        The matrix that a `use_rep` came from.
-    """
-
-    name: str
-    matrix: Any
-    cells: np.ndarray
     features: pd.Index
-    columns: np.ndarray | None = None
-    kind: str | None = None
-    from_obsm: bool = False
-    counts: Any = None
 
-    def readings(self, n_cells: int) -> np.ndarray:
-        """Cells x replicates x d in the object's order, NaN where not measured."""
-        values = to_dense(
-            self.matrix if self.columns is None else self.matrix[:, self.columns], to_cpu_memory=True
-        )
-        values = np.asarray(values, np.float64).reshape(len(self.cells), -1, len(self.features))
-        if np.isinf(values).any():
-            raise ValueError(f"Modality {self.name!r} holds infinite values. Use NaN for 'not measured'.")
-        if np.array_equal(self.cells, np.arange(n_cells)):
-            return values
-        aligned = np.full((n_cells, *values.shape[1:]), np.nan)
-        aligned[self.cells] = values
-        return aligned
+    def with_features(self, positions: np.ndarray) -> Self:
+        """Only these features, in this order."""
+        columns = positions if self.columns is None else self.columns[positions]
+        return replace(self, columns=columns, features=self.features[positions])
+
+    def readings(self, cells: np.ndarray) -> np.ndarray:
+        """Every reading of some cells, one a row."""
+        values = dense(self.take(np.flatnonzero(np.isin(self.cells, cells))))
+        return values.astype(np.float64).reshape(-1, len(self.features))
 
 
 def default_names(data: Data, named: Iterable[str]) -> list[str]:
@@ -93,7 +70,7 @@ def find_modality(data: Data, name: str, *, layer: str | None = None, use_rep: s
     else:
         adata, cells = data, np.arange(data.n_obs)
         if name in data.obsm and use_rep is None:
-            return _from_obsm(adata, name, name, cells)
+            return _from_obsm(adata, name, name, cells, data.n_obs)
         types = _feature_types(data)
         columns = np.flatnonzero([name in (label, _FEATURE_TYPES.get(label)) for label in types])
         if not len(columns):
@@ -105,17 +82,18 @@ def find_modality(data: Data, name: str, *, layer: str | None = None, use_rep: s
             columns = None
     if use_rep is not None:
         counts = None if isinstance(data, AnnData) or adata.X is None else select_matrix(adata, layer, what)
-        return replace(_from_obsm(adata, name, use_rep, cells), kind="embedding", counts=counts)
+        return replace(_from_obsm(adata, name, use_rep, cells, data.n_obs), kind="embedding", counts=counts)
 
     picked = slice(None) if columns is None else columns
     kinds = {_FEATURE_TYPES.get(label) for label in _feature_types(adata)[picked]}
     kind = (kinds.pop() if len(kinds) == 1 else None) or _kind_in(name)
-    return Modality(name, select_matrix(adata, layer, what), cells, adata.var_names[picked], columns, kind)
+    matrix, features = select_matrix(adata, layer, what), adata.var_names[picked]
+    return Modality(name, matrix, cells, data.n_obs, kind, columns=columns, features=features)
 
 
-def check_shared_cells(modalities: list[Modality], n_cells: int) -> None:
+def check_shared_cells(modalities: list[Modality]) -> None:
     """Refuse a modality none of whose cells is in another."""
-    held_by = np.bincount(np.concatenate([each.cells for each in modalities]), minlength=n_cells)
+    held_by = np.bincount(np.concatenate([each.cells for each in modalities]))
     for each in modalities:
         if len(modalities) > 1 and (held_by[each.cells] == 1).all():
             raise ValueError(
@@ -155,10 +133,11 @@ def _positions(data: MuData, name: str) -> np.ndarray:
     return positions
 
 
-def _from_obsm(adata: AnnData, name: str, key: str, cells: np.ndarray) -> Modality:
+def _from_obsm(adata: AnnData, name: str, key: str, cells: np.ndarray, n_cells: int) -> Modality:
     if key not in adata.obsm:
         raise KeyError(f"Modality {name!r} has no obsm[{key!r}]. Its obsm has {list(adata.obsm)}.")
     matrix: Any = adata.obsm[key]
+    matrix = matrix.to_memory() if isinstance(matrix, Dataset2D) else matrix
     names = matrix.columns.astype(str) if isinstance(matrix, pd.DataFrame) else None
     try:
         if names is not None:
@@ -173,7 +152,7 @@ def _from_obsm(adata: AnnData, name: str, key: str, cells: np.ndarray) -> Modali
             f"Modality {name!r} has shape {matrix.shape}. It must be cells x d, or cells x replicates x d."
         )
     features = pd.RangeIndex(matrix.shape[-1]).astype(str) if names is None else names
-    return Modality(name, matrix, cells, features, from_obsm=True)
+    return Modality(name, matrix, cells, n_cells, from_obsm=True, features=features)
 
 
 def _feature_types(adata: AnnData) -> np.ndarray:

@@ -8,17 +8,17 @@ import numpy as np
 from .conflict import reduced_chi_square
 from .empirical import enough_cells, flat_prior, maximize_likelihood
 from .gaussian import Prior
-from .known import pool_readings, replicate_noise
+from .known import Replicates, pool_readings, replicate_noise
 from .posterior import solve
 from .result import Fusion, Sensor
 
 
 @dataclass(frozen=True)
 class Assay:
-    """Rows x replicates x d `readings` of `observation @ state`, each of covariance `noise`, if known."""
+    """`readings` of `observation @ state`, each of covariance `noise`, if known."""
 
     name: str
-    readings: np.ndarray
+    readings: Replicates
     noise: np.ndarray | None
     observation: np.ndarray
 
@@ -80,7 +80,7 @@ def _standardize(states: np.ndarray) -> np.ndarray:
 
 def _first_guess(assay: Assay) -> np.ndarray:
     """Half of the readings' spread, as a start for estimating their noise."""
-    whole = assay.readings[~np.isnan(assay.readings).any(axis=2)]
+    whole = assay.readings.sums[assay.readings.counts == 1]
     if not enough_cells(*whole.shape):
         raise ValueError(
             _cannot_learn(assay.name, f"it has no replicates and only {len(whole)} whole readings")

@@ -23,7 +23,7 @@ class Source:
     Attributes
     ----------
     matrix
-        Anything that `map_row_blocks` reads; `columns` picks from it, in that order.
+        Dense, sparse, backed or Dask, in the user's own row order; `columns` picks from it, in that order.
     cells
         For each row, its position among the `n_cells` being fused.
     kind
@@ -43,15 +43,34 @@ class Source:
     columns: np.ndarray | None = None
     counts: Any = None
 
+    @property
+    def has_replicates(self) -> bool:
+        """Whether the matrix is cells x replicates x d."""
+        return len(self.matrix.shape) == 3
+
+    def map(self, function: Callable[[Block], Result], *wanted: np.ndarray) -> Iterator[tuple[slice, Result]]:
+        """Apply `function` to each block of the modality's columns: to all its rows, or to a mask of them."""
+        matrix = self.matrix.reshape(len(self.cells), -1) if self.has_replicates else self.matrix
+        call = partial(_on_modality, function, self.name, self.columns)
+        return map_row_blocks(call, matrix, *wanted, description=f"Reading {self.name}")
+
+    def take(self, rows: np.ndarray) -> Block:
+        """Some distinct rows of the matrix, in memory."""
+        wanted = np.zeros(len(self.cells), bool)
+        wanted[rows] = True
+        parts = [part for _, part in self.map(_whole, wanted)]
+        stacked = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+        return stacked[np.argsort(np.argsort(rows))]
+
     def sample(self, priority: np.ndarray) -> tuple[np.ndarray, Block]:
         """The measured cells that come first by `priority`, and their rows."""
         order = np.argsort(priority[self.cells])
-        rows, values = order[:_SAMPLE_CELLS], self._take(order[:_SAMPLE_CELLS])
+        rows, values = order[:_SAMPLE_CELLS], self.take(order[:_SAMPLE_CELLS])
         is_useful = partial(_is_useful, self.kind)
         if len(rows) < len(order) and is_useful(values).mean() < 0.5:
-            useful = np.concatenate([found for _, found in self._map(is_useful)])
+            useful = np.concatenate([found for _, found in self.map(is_useful)])
             rows = order[useful[order]][:_SAMPLE_CELLS]
-            values = self._take(rows)
+            values = self.take(rows)
         measured = is_measured(values)
         if not measured.any():
             raise ValueError(f"Modality {self.name!r} has no measured cell. Leave it out of `modalities`.")
@@ -61,7 +80,7 @@ class Source:
         """Every cell's reading; NaN for cells that the modality lacks."""
         values = np.full((self.n_cells, embedding.n_dims), np.nan, np.float32)
         precision, tallies = np.zeros(self.n_cells), []
-        for rows, (readings, tally) in self._map(partial(_read, embedding)):
+        for rows, (readings, tally) in self.map(partial(_read, embedding)):
             values[self.cells[rows]], precision[self.cells[rows]] = readings
             tallies.append(tally)
         exact, inexact = np.sum(tallies, axis=0)
@@ -78,23 +97,11 @@ class Source:
         if self.counts is None:
             return None
         totals = np.zeros(self.n_cells)
-        for rows, found in replace(self, matrix=self.counts, columns=None)._map(_totals_of_counts):
+        for rows, found in replace(self, matrix=self.counts, columns=None).map(_totals_of_counts):
             if found is None:
                 return None
             totals[self.cells[rows]] = found
         return totals if totals.any() else None
-
-    def _take(self, rows: np.ndarray) -> Block:
-        wanted = np.zeros(len(self.cells), bool)
-        wanted[rows] = True
-        parts = [part for _, part in self._map(_whole, wanted)]
-        stacked = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
-        return stacked[np.argsort(np.argsort(rows))]
-
-    def _map(self, function: Callable[[Block], Result], *wanted: np.ndarray) -> Iterator[tuple[slice, Result]]:
-        """Apply `function` to each block of the modality's columns: to all its rows, or to a mask of them."""
-        call = partial(_on_modality, function, self.name, self.columns)
-        return map_row_blocks(call, self.matrix, *wanted, description=f"Reading {self.name}")
 
 
 def _on_modality(

@@ -43,10 +43,7 @@ def raw_readings(data: Data, stored: StoredFusion, name: str, row: int, dims: Di
         if "replicate_key" in origin:
             units = obs_groups(data, origin["replicate_key"], "replicate_key")[0]
             rows = np.flatnonzero(units == units[row])
-        readings, noise = (
-            modality.readings(data.n_obs)[rows].reshape(-1, width),
-            sensor.noise.reshape(width, width)[block],
-        )
+        readings, noise = modality.readings(rows), sensor.noise.reshape(width, width)[block]
         labels = [f"axis {feature}" if feature.isdigit() else feature for feature in modality.features[dims]]
     readings = readings[:, dims]
     measured = ~np.isnan(readings).any(axis=1) & (width > 0)

@@ -147,11 +147,11 @@ def fuse_modalities(
     }
     found = [find_modality(data, name, **places[name]) for name in names]
     if fit is None and replicate_key is None:
-        check_shared_cells(found, data.n_obs)
+        check_shared_cells(found)
     generator = np.random.default_rng(rng)
 
     describe_known = (noise, prior, observation, replicate_key)
-    if any(each is not None for each in describe_known) or any(len(each.matrix.shape) == 3 for each in found):
+    if any(each is not None for each in describe_known) or any(each.has_replicates for each in found):
         _refuse_with_known_sensors(kind=kind, n_dims=n_dims, batch_key=batch_key, reference=reference)
         start: Start
         if isinstance(prior, str) and prior != "flat":

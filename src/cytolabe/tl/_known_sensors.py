@@ -9,11 +9,14 @@ from anndata import AnnData
 from mudata import MuData
 
 from .._genes import preview
+from .._lazy import load_annotations
+from .._options import check_fits
 from .._slots.fused import StoredFusion, check_names
 from .._slots.modalities import Data, Modality, find_modality, obs_groups, per_modality
 from ..fusion.empirical import population_prior
 from ..fusion.exact import Assay, fuse_assays
 from ..fusion.gaussian import Prior, as_covariance, is_positive_definite
+from ..fusion.known import read_replicates
 from ..fusion.result import Fusion
 
 Start = Prior | StoredFusion | Literal["flat"] | None
@@ -48,7 +51,7 @@ def fuse_known(
         else obs_groups(data, replicate_key, "replicate_key")[0]
     )
     n_dims = None if prior is None else prior.n_dims
-    assays = _read_assays(modalities, data.n_obs, noise=noise, observation=observation, n_dims=n_dims)
+    assays = _read_assays(modalities, noise=noise, observation=observation, n_dims=n_dims)
     return fuse_assays(assays, units, prior=prior, flat=isinstance(start, str), earlier=earlier, rng=rng)
 
 
@@ -73,7 +76,7 @@ def read_prior(data: Data, prior: Any, *, rep: str | None, label: str | None) ->
 
 
 def _read_assays(
-    modalities: Sequence[Modality], n_cells: int, *, noise: Any, observation: Any, n_dims: int | None
+    modalities: Sequence[Modality], *, noise: Any, observation: Any, n_dims: int | None
 ) -> list[Assay]:
     """The modalities with their noise and observation matrices, for a state of `n_dims` axes if known."""
     given = {each.name: per_modality(observation, each.name) for each in modalities}
@@ -82,7 +85,8 @@ def _read_assays(
     }
     if n_dims is None:
         n_dims = next(iter(matrices.values())).shape[-1] if matrices else len(modalities[0].features)
-    assays = []
+    assays, n_cells = [], modalities[0].n_cells
+    n_values = 2 * n_dims + sum(len(each.features) for each in modalities)
     for modality in modalities:
         name, width = modality.name, len(modality.features)
         if width > _MOST_DIMENSIONS:
@@ -105,11 +109,21 @@ def _read_assays(
         covariance = per_modality(noise, name)
         if covariance is not None:
             covariance = as_covariance(covariance, n_cells, width, f"The noise of modality {name!r}")
-        assays.append(Assay(name, modality.readings(n_cells), covariance, matrix))
+        check_fits(8 * n_cells * n_values, f"The fusion of {n_cells:,} cells", "Fuse the cells in parts.")
+        readings = read_replicates(modality, width)
+        if len(readings.gapped):
+            n_values += width**2
+            check_fits(
+                8 * n_cells * n_values,
+                f"A precision matrix for each cell, which the missing values of modality {name!r} call for,",
+                "Set incomplete readings wholly to NaN, or fuse the cells in parts.",
+            )
+        assays.append(Assay(name, readings, covariance, matrix))
     return assays
 
 
 def _reference_prior(data: Data, reference: Data, rep: str | None, label: str | None) -> Prior:
+    load_annotations(reference)
     if rep is None and (isinstance(reference, MuData) or reference.X is None or not reference.n_vars):
         raise ValueError(
             f"Say where the reference keeps its states: `prior_rep` takes one of {list(reference.obsm)}. "
@@ -119,12 +133,12 @@ def _reference_prior(data: Data, reference: Data, rep: str | None, label: str | 
         raise KeyError(f"prior_rep={rep!r} is not in the reference's obsm, which has {list(reference.obsm)}.")
     holder = AnnData(obs=reference.obs[[]], obsm={rep: reference.obsm[rep]}) if rep else reference
     source = find_modality(holder, rep or "X")
-    if len(source.features) >= reference.n_obs or source.matrix.ndim == 3:
+    if len(source.features) >= reference.n_obs or source.has_replicates:
         raise ValueError(
             f"The reference's states have shape {source.matrix.shape}. They must be cells x k, with more "
             "cells than axes; `prior_rep` names the obsm key that holds them."
         )
-    states = source.readings(reference.n_obs)[:, 0]
+    states = source.readings(source.cells)
     usable = ~np.isnan(states).any(axis=1)
     if label is None:
         prior = population_prior(states[usable])

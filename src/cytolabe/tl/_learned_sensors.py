@@ -13,7 +13,6 @@ from .._slots.modalities import Data, Modality, obs_groups, per_modality
 from ..fusion.embedding import KINDS, Readings
 from ..fusion.learn import Batches, learn_model, read_new_cells
 from ..fusion.model import Model
-from ..fusion.source import Source
 
 
 def learn_and_read(
@@ -28,7 +27,7 @@ def learn_and_read(
     rng: np.random.Generator,
 ) -> tuple[Model, list[Readings]]:
     """The sensors, and every cell's readings."""
-    sources = [_as_source(each, data.n_obs, per_modality(kind, each.name)) for each in modalities]
+    sources = [_of_kind(each, per_modality(kind, each.name)) for each in modalities]
     batches = None
     if batch_key is not None:
         codes, names = obs_groups(data, batch_key, "batch_key")
@@ -40,19 +39,11 @@ def learn_and_read(
     return read_new_cells(fit.model, sources, batches=batches, rng=rng)
 
 
-def _as_source(modality: Modality, n_cells: int, kind: str | None) -> Source:
-    if kind is not None:
-        check_choice(f"kind[{modality.name!r}]", kind, KINDS)
-    return Source(
-        modality.name,
-        modality.matrix,
-        modality.cells,
-        n_cells,
-        kind=kind or modality.kind,
-        from_obsm=modality.from_obsm,
-        columns=modality.columns,
-        counts=modality.counts,
-    )
+def _of_kind(modality: Modality, kind: str | None) -> Modality:
+    if kind is None:
+        return modality
+    check_choice(f"kind[{modality.name!r}]", kind, KINDS)
+    return replace(modality, kind=kind)
 
 
 def in_order_of_fit(modality: Modality, fit: StoredFusion) -> Modality:
@@ -69,5 +60,4 @@ def in_order_of_fit(modality: Modality, fit: StoredFusion) -> Modality:
         raise ValueError(
             f"Modality {modality.name!r} has duplicated feature names. Call `var_names_make_unique()`."
         )
-    columns = np.arange(len(features)) if modality.columns is None else modality.columns
-    return replace(modality, columns=columns[features.get_indexer(wanted)], features=wanted)
+    return modality.with_features(features.get_indexer(wanted))
