@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
-from cytolabe.fusion.counts import is_logged_counts, log_counts, undo_log
+from cytolabe.fusion.counts import log_counts
 from cytolabe.fusion.embedding import fingerprints
 from cytolabe.fusion.spectrum import population_variances, principal_components
+from cytolabe.fusion.unlog import recover_counts
 
 
 @given(rate=st.floats(0.01, 150), factor=st.floats(0.05, 5))
@@ -22,11 +23,16 @@ def test_estimates_of_poisson_variance_and_slope_are_unbiased(rate, factor):
     assert chance @ slope == pytest.approx(chance @ (value * (counts - rate)), rel=0.01)
 
 
-def test_log_normalised_counts_are_recovered(counts):
-    logged = np.log1p(counts["rna"] / counts["rna"].sum(axis=1, keepdims=True) * 1e4)
-    assert is_logged_counts(sparse.csr_array(logged))
-    assert_array_equal(undo_log(sparse.csr_array(logged)).toarray(), counts["rna"])
-    assert not is_logged_counts(sparse.csr_array(logged * np.linspace(1, 2, 400, dtype=np.float32)))
+@pytest.mark.parametrize("name", ["rna", "adt"])
+def test_log_normalised_counts_are_recovered(name, counts):
+    logged = np.log1p(counts[name] / counts[name].sum(axis=1, keepdims=True) * 1e4)
+    assert_array_equal(recover_counts(logged).toarray(), counts[name])
+    assert recover_counts(logged * np.linspace(1, 2, logged.shape[1], dtype=np.float32)) is None
+
+
+@given(width=st.integers(1, 60), lowest=st.floats(0, 20), span=st.floats(0.5, 10))
+def test_other_numbers_are_not_taken_for_logged_counts(width, lowest, span):
+    assert recover_counts(np.random.default_rng(0).uniform(lowest, lowest + span, (200, width))) is None
 
 
 def test_fingerprints_tell_rows_apart_and_ignore_storage(counts):

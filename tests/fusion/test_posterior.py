@@ -6,7 +6,7 @@ from scipy import linalg
 
 from cytolabe.fusion import posterior
 from cytolabe.fusion.gaussian import Prior
-from cytolabe.fusion.known import pool_readings
+from cytolabe.fusion.known import Replicates, pool_readings
 
 
 def covariance(rng, *shape):
@@ -32,7 +32,9 @@ def test_equals_conditioning_the_joint_gaussian(seed, n_dims, widths, own_noise,
         readings[rng.random(readings.shape) < gaps] = np.nan
         noise = covariance(rng, *((n_cells,) if own_noise else ()), width)
         sensors.append((readings, noise, rng.normal(size=(width, n_dims))))
-    evidence = [pool_readings(readings, np.arange(n_cells), *rest) for readings, *rest in sensors]
+    evidence = [
+        pool_readings(Replicates.of(readings), np.arange(n_cells), *rest) for readings, *rest in sensors
+    ]
     result, covariances = posterior.solve(prior, evidence), posterior.covariances(prior, evidence)
 
     for cell in range(n_cells):
@@ -52,7 +54,9 @@ def test_chunks_do_not_change_the_result(monkeypatch):
     rng = np.random.default_rng(0)
     readings = rng.normal(size=(2, 200, 6, 3))
     readings[rng.random((2, 200, 6)) < 0.5] = np.nan
-    evidence = [pool_readings(each, np.arange(200), covariance(rng, 3), np.eye(3)) for each in readings]
+    evidence = [
+        pool_readings(Replicates.of(each), np.arange(200), covariance(rng, 3), np.eye(3)) for each in readings
+    ]
     prior = Prior(np.zeros(3), np.eye(3))
     whole = posterior.solve(prior, evidence).mean, posterior.covariances(prior, evidence)
     monkeypatch.setattr(posterior, "_CHUNK_VALUES", 150)

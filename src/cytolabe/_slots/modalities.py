@@ -14,7 +14,7 @@ from mudata import MuData
 from .._expression import select_matrix
 from .._genes import preview
 from ..fusion.regression import dense
-from ..fusion.source import Source
+from ..fusion.source import Source, take_rows
 
 Data: TypeAlias = AnnData | MuData
 
@@ -39,7 +39,7 @@ class Modality(Source):
 
     def readings(self, cells: np.ndarray) -> np.ndarray:
         """Every reading of some cells, one a row."""
-        values = dense(self.take(np.flatnonzero(np.isin(self.cells, cells))))
+        values = dense(*take_rows([self], [np.flatnonzero(np.isin(self.cells, cells))]))
         return values.astype(np.float64).reshape(-1, len(self.features))
 
 
@@ -89,6 +89,17 @@ def find_modality(data: Data, name: str, *, layer: str | None = None, use_rep: s
     kind = (kinds.pop() if len(kinds) == 1 else None) or _kind_in(name)
     matrix, features = select_matrix(adata, layer, what), adata.var_names[picked]
     return Modality(name, matrix, cells, data.n_obs, kind, columns=columns, features=features)
+
+
+def find_modalities(data: Data, places: Mapping[str, Mapping[str, Any]]) -> list[Modality]:
+    """Look up each name with its `layer` and `use_rep`. Feature types share one handle on their matrix."""
+    found, matrices = [], dict[str | None, Any]()
+    for name, place in places.items():
+        modality = find_modality(data, name, **place)
+        if modality.columns is not None:  # a backed X is a new object each time that it is asked for
+            modality = replace(modality, matrix=matrices.setdefault(place["layer"], modality.matrix))
+        found.append(modality)
+    return found
 
 
 def check_shared_cells(modalities: list[Modality]) -> None:

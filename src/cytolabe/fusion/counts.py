@@ -31,15 +31,17 @@ def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_arra
 
 def thin(counts: sparse.csr_array, fractions: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
     """Keep each molecule of a row with that row's probability, as shallower sequencing would."""
-    kept = rng.binomial(np.nan_to_num(counts.data).astype(np.int64), np.repeat(fractions, np.diff(counts.indptr)))
+    kept = rng.binomial(
+        np.nan_to_num(counts.data).astype(np.int64), np.repeat(fractions, np.diff(counts.indptr))
+    )
     thinned = with_values(counts, np.where(np.isnan(counts.data), np.nan, kept).astype(np.float32)).copy()
     thinned.eliminate_zeros()
     return thinned
 
 
 @numba.njit(cache=True, nogil=True)
-def _log_moments(counts: np.ndarray, indptr: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    result = np.zeros((3, len(counts)), np.float32)
+def _log_moments(counts: np.ndarray, indptr: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, ...]:
+    values, variances, slopes = np.empty_like(counts), np.empty_like(counts), np.empty_like(counts)
     table = np.zeros((_TABLE_SIZE, 3))
     tabled_factor = np.nan
     for row, factor in enumerate(factors):
@@ -55,8 +57,8 @@ def _log_moments(counts: np.ndarray, indptr: np.ndarray, factors: np.ndarray) ->
                 value, variance = np.log(1 + factor * count), slope**2 / (count + 0.5)
             else:
                 value, variance, slope = np.nan, 0.0, 0.0
-            result[0, place], result[1, place], result[2, place] = value, variance, slope
-    return result
+            values[place], variances[place], slopes[place] = value, variance, slope
+    return values, variances, slopes
 
 
 @numba.njit(cache=True)

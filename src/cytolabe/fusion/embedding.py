@@ -86,6 +86,11 @@ class Readings(NamedTuple):
     values: np.ndarray
     precision: np.ndarray
 
+    @classmethod
+    def missing(cls, n_cells: int, n_dims: int) -> "Readings":
+        """Those of cells that lack the modality."""
+        return cls(np.full((n_cells, n_dims), np.nan, np.float32), np.zeros(n_cells))
+
     def pick(self, cells: np.ndarray) -> "Readings":
         """The readings of some cells."""
         return Readings(self.values[cells], self.precision[cells])
@@ -153,6 +158,8 @@ def is_empty(block: Block, kind: str | None) -> np.ndarray:
     """Which rows are all 0, in an assay where that means that nothing was captured."""
     if kind in NOT_COUNTED or block.shape[1] <= SMALL_PANEL:
         return np.zeros(block.shape[0], bool)
+    if not isinstance(block, np.ndarray) and block.data.all():
+        return np.diff(block.indptr) == 0
     return (block != 0).sum(axis=1) == 0
 
 

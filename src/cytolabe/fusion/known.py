@@ -50,8 +50,7 @@ def read_replicates(source: Source, width: int) -> Replicates:
     """Those of every cell, from a matrix whose readings have `width` values each."""
     counts, sums = np.zeros(source.n_cells, int), np.zeros((source.n_cells, width))
     scatter, gapped, gapped_rows = np.zeros((width, width)), [], []
-    for rows, part in source.map(partial(_summarize, width)):
-        cells = source.cells[rows]
+    for cells, part in source.map(partial(_summarize, width)):
         counts[cells], sums[cells] = part.counts, part.sums
         scatter += part.scatter
         gapped.append(part.gapped)
@@ -59,7 +58,9 @@ def read_replicates(source: Source, width: int) -> Replicates:
     return Replicates(counts, sums, scatter, np.concatenate(gapped), np.concatenate(gapped_rows))
 
 
-def pool_readings(readings: Replicates, units: np.ndarray, noise: np.ndarray, observation: np.ndarray) -> Evidence:
+def pool_readings(
+    readings: Replicates, units: np.ndarray, noise: np.ndarray, observation: np.ndarray
+) -> Evidence:
     """Reduce independent readings to one per unit, losing nothing.
 
     Parameters
@@ -108,7 +109,9 @@ def replicate_noise(readings: Replicates, units: np.ndarray, name: str) -> np.nd
 
 
 def _summarize(width: int, block: Block) -> Replicates:
-    return Replicates.of(dense(block).astype(np.float64, copy=False).reshape(-1, block.shape[1] // width, width))
+    return Replicates.of(
+        dense(block).astype(np.float64, copy=False).reshape(-1, block.shape[1] // width, width)
+    )
 
 
 def _precision_of_measured(matrices: np.ndarray, measured: np.ndarray) -> np.ndarray:

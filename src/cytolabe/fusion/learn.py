@@ -7,7 +7,6 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from .._blocks import Block
 from .._counts import is_counts
 from .._progress import progress
 from .batches import find_offset, pick_anchors
@@ -18,7 +17,7 @@ from .joint import learn_state_space, neighbour_metric
 from .learn_embedding import choose_transform, learn_embedding
 from .model import Calibration, Model
 from .posterior import solve
-from .source import Source
+from .source import Sample, Source, draw_samples, read_cells
 from .unlog import recover_counts
 
 logger = logging.getLogger("cytolabe")
@@ -49,18 +48,18 @@ def learn_model(
 ) -> tuple[Model, list[Readings]]:
     """Learn each modality on a sample of cells, read all cells, and find the state that they share."""
     priority = rng.permutation(sources[0].n_cells)
-    samples, calibrations, readings = [], [], []
-    for source in progress(sources, "Learning sensors"):
-        cells, sample = source.sample(priority)
-        embedding, sample = _embed(source, sample, normalize=normalize, rng=rng)
+    samples, embeddings = draw_samples(sources, priority), []
+    for index, source in enumerate(progress(sources, "Learning sensors")):
+        embedding, samples[index] = _embed(source, samples[index], normalize=normalize, rng=rng)
+        embeddings.append(embedding)
+    readings, calibrations = read_cells(sources, embeddings), []
+    for source, embedding, own in zip(sources, embeddings, readings, strict=True):
         depths = source.depths()
         usual_depth = 0.0 if depths is None else float(np.median(depths[depths > 0]))
-        raw = _weigh_by_depth(source.read(embedding), depths, usual_depth)
-        calibration = _reference_batch(embedding, usual_depth, raw, batches, rng)
-        calibration, aligned = _align(calibration, raw, batches, rng)
-        samples.append((cells, sample))
-        calibrations.append(calibration)
-        readings.append(aligned)
+        _weigh_by_depth(own, depths, usual_depth)
+        calibrations.append(
+            _align(_reference_batch(embedding, usual_depth, own, batches, rng), own, batches, rng)
+        )
     _check_linked(sources, readings)
 
     some = _joint_cells(readings, priority)
@@ -80,38 +79,36 @@ def read_new_cells(
     model: Model, sources: Sequence[Source], *, batches: Batches | None, rng: np.random.Generator
 ) -> tuple[Model, list[Readings]]:
     """Read cells with a saved model, which gains the offsets of batches that it has not met."""
-    by_name, n_cells = {source.name: source for source in sources}, sources[0].n_cells
-    calibrations, readings = [], []
-    for name, calibration, mean in zip(model.names, model.calibrations, model.means, strict=True):
-        read = Readings(np.full((n_cells, len(mean)), np.nan, np.float32), np.zeros(n_cells))
-        if source := by_name.get(name):
-            raw = _weigh_by_depth(
-                source.read(calibration.embedding), source.depths(), calibration.usual_depth
-            )
-            calibration, read = _align(calibration, raw, batches, rng)
-        calibrations.append(calibration)
-        readings.append(read)
+    calibrations = list(model.calibrations)
+    readings = [Readings.missing(sources[0].n_cells, len(mean)) for mean in model.means]
+    found = read_cells(sources, [model.embedding(source.name) for source in sources])
+    for source, own in zip(sources, found, strict=True):
+        index = model.names.index(source.name)
+        _weigh_by_depth(own, source.depths(), calibrations[index].usual_depth)
+        calibrations[index], readings[index] = _align(calibrations[index], own, batches, rng), own
     return replace(model, calibrations=calibrations), readings
 
 
-def _embed(source: Source, sample: Block, *, normalize: bool, rng: np.random.Generator) -> tuple[Embedding, Block]:
+def _embed(
+    source: Source, sample: Sample, *, normalize: bool, rng: np.random.Generator
+) -> tuple[Embedding, Sample]:
     """The embedding, and the sample as it was learned from."""
-    counts = None
+    values, counts = sample.values, None
     if normalize and source.kind not in NOT_COUNTED:
-        counts = sample if is_counts(sample) else recover_counts(sample)
-    kind = source.kind or _guess_kind(source, sample.shape[1], of_counts=counts is not None)
+        counts = values if is_counts(values) else recover_counts(values)
+    kind = source.kind or _guess_kind(source, values.shape[1], of_counts=counts is not None)
     if counts is None:
         found, transform = "values", Transform("none")
     else:
-        found = "counts" if counts is sample else "log-normalised counts"
-        sample, transform = counts, choose_transform(counts, kind)
-    sample = transform.prepare(sample)
-    embedding = learn_embedding(sample, kind, transform, rng)
+        found = "counts" if counts is values else "log-normalised counts"
+        values, transform = counts, choose_transform(counts, kind)
+    values = transform.prepare(values)
+    embedding = learn_embedding(values, kind, transform, rng)
     logger.info(
         "%s: %s, read as %s (transform: %s); %d dimensions of signal",
         *(source.name, found, kind, transform.name, embedding.n_dims),
     )
-    return embedding, sample
+    return embedding, Sample(sample.cells, values)
 
 
 def _guess_kind(source: Source, n_features: int, *, of_counts: bool) -> str:
@@ -122,11 +119,11 @@ def _guess_kind(source: Source, n_features: int, *, of_counts: bool) -> str:
     return "protein" if of_counts else "values"
 
 
-def _weigh_by_depth(readings: Readings, depths: np.ndarray | None, usual_depth: float) -> Readings:
-    """Take the noise of a user's embedding to fall with depth as counting noise does."""
-    if depths is None or not usual_depth:
-        return readings
-    return Readings(readings.values, readings.precision * np.maximum(depths, 1) / usual_depth)
+def _weigh_by_depth(readings: Readings, depths: np.ndarray | None, usual_depth: float) -> None:
+    """Take the noise of a user's embedding to fall with depth as counting noise does; in place."""
+    if depths is not None and usual_depth:
+        readings.precision[:] *= depths / usual_depth
+        readings.values[depths == 0] = np.nan
 
 
 def _reference_batch(
@@ -147,19 +144,19 @@ def _reference_batch(
 
 def _align(
     calibration: Calibration, readings: Readings, batches: Batches | None, rng: np.random.Generator
-) -> tuple[Calibration, Readings]:
-    """Shift each batch onto the reference batch."""
+) -> Calibration:
+    """Shift each batch onto the reference batch, in place. The result gains new batches' offsets."""
     if batches is None:
-        return calibration, readings
+        return calibration
     offsets = dict(zip(calibration.batch_names, calibration.batch_offsets, strict=True))
     for code, name in enumerate(progress(batches.names, "Aligning batches")):
         if name not in offsets:
             offsets[name] = find_offset(
                 pick_anchors(readings, batches.codes == code, rng), calibration.anchors
             )
-    aligned = readings.values - np.array([offsets[name] for name in batches.names])[batches.codes]
+    readings.values[:] -= np.array([offsets[name] for name in batches.names])[batches.codes]
     names, table = np.array(list(offsets), str), np.array(list(offsets.values()))
-    return replace(calibration, batch_names=names, batch_offsets=table), Readings(aligned, readings.precision)
+    return replace(calibration, batch_names=names, batch_offsets=table)
 
 
 def _check_linked(sources: Sequence[Source], readings: Sequence[Readings]) -> None:
@@ -182,7 +179,7 @@ def _joint_cells(readings: Sequence[Readings], priority: np.ndarray) -> np.ndarr
 
 def _learn_doublets(
     model: Model,
-    samples: Sequence[tuple[np.ndarray, Block]],
+    samples: Sequence[Sample],
     readings: Sequence[Readings],
     batches: Batches | None,
     rng: np.random.Generator,
@@ -201,7 +198,8 @@ def _learn_doublets(
         one, other = (sample[order[np.searchsorted(sampled, each, sorter=order)]] for each in pairs)
         doublets = calibration.embedding.read(one + other)
         own_batches = None if batches is None else replace(batches, codes=batches.codes[pairs[0]])
-        summed.append(_align(calibration, doublets, own_batches, rng)[1])
+        _align(calibration, doublets, own_batches, rng)
+        summed.append(doublets)
     singles = [each.pick(pairs[0]) for each in readings]
     real, made_up = (model.scale(solve(model.prior, model.evidence(each)).mean) for each in (singles, summed))
     return learn_doublets(real, made_up, rng)

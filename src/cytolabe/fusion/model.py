@@ -79,10 +79,10 @@ class Model:
         evidence = self.evidence(readings)
         posterior = solve(self.prior, evidence)
         log_odds, trust = failure_odds(self.prior, evidence, posterior)
-        faults = [np.zeros(len(trust)), log_odds]
+        faults, scaled = [np.zeros(len(trust)), log_odds], self.scale(posterior.mean)
         if self.doublets is not None:
             complete = np.all([each.scale > 0 for each in evidence], axis=0)
-            faults.append(np.where(complete, self.doublets.log_odds(self.scale(posterior.mean)), -np.inf))
+            faults.append(np.where(complete, self.doublets.log_odds(scaled), -np.inf))
 
         trust = _on_grid(trust) if robust else np.ones_like(trust)
         sensors = [
@@ -92,10 +92,10 @@ class Model:
         doubted = np.flatnonzero((trust < 1).any(axis=1))
         again = solve(self.prior, [sensor[doubted].trusted() for sensor in sensors])
         posterior.mean[doubted], posterior.shares[doubted] = again.mean, again.shares
+        scaled[doubted] = self.scale(again.mean)
 
-        scaled = self.scale(posterior.mean)
         if scaled.shape[1] > 3:  # with fewer axes, length is too much of what there is to know
-            scaled /= np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-30)
+            scaled /= np.maximum(np.sqrt(np.einsum("ni,ni->n", scaled, scaled)), 1e-30)[:, None]
         conflict = special.logsumexp(faults, axis=0)
         return Fusion(self.prior, sensors, posterior.mean, scaled, posterior.shares, conflict)
 

@@ -1,9 +1,9 @@
-"""A modality's matrix, read in row blocks and put in the order of the cells being fused."""
+"""Modalities' matrices, read in row blocks and put in the order of the cells being fused."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,13 @@ from .embedding import Embedding, Readings, is_empty, is_measured
 from .unlog import Tally, undo_log
 
 _SAMPLE_CELLS = 10_000
+
+
+class Sample(NamedTuple):
+    """Some cells' positions, and their rows."""
+
+    cells: np.ndarray
+    values: Block
 
 
 @dataclass(frozen=True)
@@ -48,74 +55,100 @@ class Source:
         """Whether the matrix is cells x replicates x d."""
         return len(self.matrix.shape) == 3
 
-    def map(self, function: Callable[[Block], Result], *wanted: np.ndarray) -> Iterator[tuple[slice, Result]]:
-        """Apply `function` to each block of the modality's columns: to all its rows, or to a mask of them."""
-        matrix = self.matrix.reshape(len(self.cells), -1) if self.has_replicates else self.matrix
-        call = partial(_on_modality, function, self.name, self.columns)
-        return map_row_blocks(call, matrix, *wanted, description=f"Reading {self.name}")
-
-    def take(self, rows: np.ndarray) -> Block:
-        """Some distinct rows of the matrix, in memory."""
-        wanted = np.zeros(len(self.cells), bool)
-        wanted[rows] = True
-        parts = [part for _, part in self.map(_whole, wanted)]
-        stacked = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
-        return stacked[np.argsort(np.argsort(rows))]
-
-    def sample(self, priority: np.ndarray) -> tuple[np.ndarray, Block]:
-        """The measured cells that come first by `priority`, and their rows."""
-        order = np.argsort(priority[self.cells])
-        rows, values = order[:_SAMPLE_CELLS], self.take(order[:_SAMPLE_CELLS])
-        is_useful = partial(_is_useful, self.kind)
-        if len(rows) < len(order) and is_useful(values).mean() < 0.5:
-            useful = np.concatenate([found for _, found in self.map(is_useful)])
-            rows = order[useful[order]][:_SAMPLE_CELLS]
-            values = self.take(rows)
-        measured = is_measured(values)
-        if not measured.any():
-            raise ValueError(f"Modality {self.name!r} has no measured cell. Leave it out of `modalities`.")
-        return self.cells[rows[measured]], values[measured]
-
-    def read(self, embedding: Embedding) -> Readings:
-        """Every cell's reading; NaN for cells that the modality lacks."""
-        values = np.full((self.n_cells, embedding.n_dims), np.nan, np.float32)
-        precision, tallies = np.zeros(self.n_cells), []
-        for rows, (readings, tally) in self.map(partial(_read, embedding)):
-            values[self.cells[rows]], precision[self.cells[rows]] = readings
-            tallies.append(tally)
-        exact, inexact = np.sum(tallies, axis=0)
-        # Twice what a sample may have, so that a fit does not refuse its own cells.
-        if inexact > 0.1 * exact:
-            raise ValueError(
-                f"Modality {self.name!r} does not hold counts in {inexact:,} cells, but the fit was made on "
-                "counts. Pass the raw counts, with `layer` if they are not in X."
-            )
-        return Readings(values, precision)
+    def map(self, function: Callable[[Block], Result]) -> Iterator[tuple[np.ndarray, Result]]:
+        """Yield each block's cells, and `function` of its values."""
+        return ((cells, result) for _, cells, result in _map_together([self], [function]))
 
     def depths(self) -> np.ndarray | None:
         """Each cell's total in `counts`, if those are raw counts."""
         if self.counts is None:
             return None
         totals = np.zeros(self.n_cells)
-        for rows, found in replace(self, matrix=self.counts, columns=None).map(_totals_of_counts):
+        for cells, found in replace(self, matrix=self.counts, columns=None).map(_totals_of_counts):
             if found is None:
                 return None
-            totals[self.cells[rows]] = found
+            totals[cells] = found
         return totals if totals.any() else None
 
 
-def _on_modality(
-    function: Callable[[Block], Result],
-    name: str,
-    columns: np.ndarray | None,
-    block: Block,
-    wanted: np.ndarray | None = None,
-) -> Result:
-    block = block if wanted is None else block[wanted]
-    block = block if columns is None else block[:, columns]
-    if np.isinf(stored_values(block)).any():
-        raise ValueError(f"Modality {name!r} holds infinite values. Use NaN for 'not measured'.")
-    return function(block)
+def take_rows(sources: Sequence[Source], rows: Sequence[np.ndarray]) -> list[Block]:
+    """Some distinct rows of each source, in memory."""
+    masks = [np.isin(np.arange(len(source.cells)), own) for source, own in zip(sources, rows, strict=True)]
+    parts: list[list[Block]] = [[] for _ in sources]
+    for index, _, part in _map_together(sources, [_whole] * len(sources), masks):
+        parts[index].append(part)
+    stacks = (
+        sparse.vstack(own, format="csr") if sparse.issparse(own[0]) else np.vstack(own) for own in parts
+    )
+    return [stack[np.argsort(np.argsort(own))] for stack, own in zip(stacks, rows, strict=True)]
+
+
+def draw_samples(sources: Sequence[Source], priority: np.ndarray) -> list[Sample]:
+    """Of each source, the measured cells that come first by `priority`."""
+    orders, samples = [np.argsort(priority[source.cells]) for source in sources], []
+    firsts = take_rows(sources, [order[:_SAMPLE_CELLS] for order in orders])
+    for source, order, values in zip(sources, orders, firsts, strict=True):
+        is_useful = partial(_is_useful, source.kind)
+        if len(order) > _SAMPLE_CELLS and is_useful(values).mean() < 0.5:
+            order = order[np.concatenate([useful for _, useful in source.map(is_useful)])[order]]
+            (values,) = take_rows([source], [order[:_SAMPLE_CELLS]])
+        measured = is_measured(values)
+        if not measured.any():
+            raise ValueError(f"Modality {source.name!r} has no measured cell. Leave it out of `modalities`.")
+        cells = source.cells[order[:_SAMPLE_CELLS]]
+        samples.append(Sample(cells, values) if measured.all() else Sample(cells[measured], values[measured]))
+    return samples
+
+
+def read_cells(sources: Sequence[Source], embeddings: Sequence[Embedding]) -> list[Readings]:
+    """Every cell's reading of each source; NaN where it lacks that modality."""
+    readings = [Readings.missing(sources[0].n_cells, each.n_dims) for each in embeddings]
+    tallies = np.zeros((len(sources), 2), int)
+    for index, cells, (part, tally) in _map_together(sources, [partial(_read, each) for each in embeddings]):
+        readings[index].values[cells], readings[index].precision[cells] = part
+        tallies[index] += tally
+    for source, (exact, inexact) in zip(sources, tallies, strict=True):
+        if inexact > 0.1 * exact:  # twice what a sample may have, so that a fit does not refuse its own cells
+            raise ValueError(
+                f"Modality {source.name!r} does not hold counts in {inexact:,} cells, but the fit was made "
+                "on counts. Pass the raw counts, with `layer` if they are not in X."
+            )
+    return readings
+
+
+def _map_together(
+    sources: Sequence[Source],
+    functions: Sequence[Callable[[Block], Result]],
+    masks: Sequence[np.ndarray] = (),
+) -> Iterator[tuple[int, np.ndarray, Result]]:
+    """Yield a source's index, a block's cells, and its function of that block's rows within its mask.
+
+    Sources that are columns of one matrix share one pass over it.
+    """
+    for matrix in {id(source.matrix): source.matrix for source in sources}.values():
+        group = [index for index, source in enumerate(sources) if source.matrix is matrix]
+        jobs = [(functions[index], sources[index].name, sources[index].columns) for index in group]
+        for rows, results in map_row_blocks(
+            partial(_on_block, jobs),
+            matrix.reshape(len(matrix), -1) if len(matrix.shape) == 3 else matrix,
+            *(masks[index] for index in group if masks),
+            description="Reading " + ", ".join(sources[index].name for index in group),
+        ):
+            for index, result in zip(group, results, strict=True):
+                yield index, sources[index].cells[rows], result
+
+
+def _on_block(
+    jobs: Sequence[tuple[Callable[[Block], Result], str, np.ndarray | None]], block: Block, *masks: np.ndarray
+) -> list[Result]:
+    results = []
+    for index, (function, name, columns) in enumerate(jobs):
+        own = block[masks[index]] if masks else block
+        own = own if columns is None else own[:, columns]
+        if np.isinf(stored_values(own)).any():
+            raise ValueError(f"Modality {name!r} holds infinite values. Use NaN for 'not measured'.")
+        results.append(function(own))
+    return results
 
 
 def _whole(block: Block) -> Block:

@@ -13,7 +13,7 @@ from .._genes import as_names
 from .._lazy import load_annotations
 from .._options import check_choice, copy_of
 from .._slots.fused import StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
-from .._slots.modalities import Data, check_shared_cells, default_names, find_modality, in_x, per_modality
+from .._slots.modalities import Data, check_shared_cells, default_names, find_modalities, in_x, per_modality
 from .._slots.record import check_key
 from ._known_sensors import Start, fuse_known, read_prior
 from ._learned_sensors import in_order_of_fit, learn_and_read
@@ -145,7 +145,7 @@ def fuse_modalities(
     places = {
         name: {"layer": per_modality(layer, name), "use_rep": per_modality(use_rep, name)} for name in names
     }
-    found = [find_modality(data, name, **places[name]) for name in names]
+    found = find_modalities(data, places)
     if fit is None and replicate_key is None:
         check_shared_cells(found)
     generator = np.random.default_rng(rng)
