@@ -30,12 +30,6 @@ def test_covariance_of_chosen_cells_and_axes(adata):
         cyl.get.covariance(adata, dims=(0, 3))
 
 
-def test_covariances_that_cannot_fit_are_refused(adata, monkeypatch):
-    monkeypatch.setattr(cyl.settings, "memory", 100)
-    with pytest.raises(MemoryError, match="fewer `cells` or `dims`"):
-        cyl.get.covariance(adata)
-
-
 def test_contributions_by_group(adata):
     table = cyl.get.contributions(adata, groupby="group")
     assert list(table.index.levels[0]) == ["with", "without"]

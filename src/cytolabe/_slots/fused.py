@@ -5,7 +5,8 @@ covariance can be rebuilt exactly. Arrays with a row per cell go to `obsm`, so t
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -148,13 +149,14 @@ def write_fusion(
     fit_id = digest(*(array.ravel() for array in parameters))
 
     earlier = data.uns.get(key)
-    write_record(data, key, record, fit_id=fit_id)
-    for axis, values in (("obs", obs), ("obsm", obsm)):
-        table = getattr(data, axis)
-        for stale in set(_slots_of(earlier, axis)).intersection(table.keys()).difference(values):
-            del table[stale]
-        for slot, value in values.items():
-            table[slot] = value
+    with _all_or_nothing(data):
+        write_record(data, key, record, fit_id=fit_id)
+        for axis, values in (("obs", obs), ("obsm", obsm)):
+            table = getattr(data, axis)
+            for stale in set(_slots_of(earlier, axis)).intersection(table.keys()).difference(values):
+                del table[stale]
+            for slot, value in values.items():
+                table[slot] = value
 
 
 def read_fusion(data: Data, key: str) -> StoredFusion:
@@ -180,6 +182,17 @@ def read_fusion(data: Data, key: str) -> StoredFusion:
     states = fetch(f"X_{key}"), fetch(f"X_{key}_scaled")
     conflict = np.asarray(data.obs[f"{key}_conflict"])
     return StoredFusion(Fusion(prior, sensors, *states, np.column_stack(shares), conflict), record)
+
+
+@contextmanager
+def _all_or_nothing(data: Data) -> Iterator[None]:
+    """Undo what was written if the writing fails or is interrupted."""
+    before = data.obs.copy(), dict(data.obsm), dict(data.uns)
+    try:
+        yield
+    except BaseException:
+        data.obs, data.obsm, data.uns = before
+        raise
 
 
 def _slots_of(record: Any, axis: str) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .gaussian import Evidence, Prior, invert
-from .posterior import covariances, solve
+from .posterior import mean_covariances, solve, variances
 
 _FLAT = 1e10
 _SAMPLE_CELLS = 5000
@@ -50,27 +50,27 @@ def maximize_likelihood(
 
     Those modalities have one reading a cell, and any starting precision.
     """
-    informative = np.flatnonzero(np.any([each.scale > 0 for each in evidence], axis=0))
-    cells = rng.permutation(informative)[:_SAMPLE_CELLS]
+    order = rng.permutation(len(evidence[0].scale))
+    # Each modality brings its own cells, so that one which few cells have is not left out.
+    cells = np.unique(np.concatenate([order[each.scale[order] > 0][:_SAMPLE_CELLS] for each in evidence]))
     sample = [each[cells] for each in evidence]
     current = _starting_prior(sample) if prior is None else prior[cells]
+    wholes = [~np.isnan(sample[index].reading).any(axis=1) for index in unknown]
+    masks = np.array([np.ones(len(cells), bool), *wholes])
     noises: dict[int, np.ndarray] = {}
     previous = np.inf
     for _ in range(_MAX_ROUNDS):
-        posterior, covariance = solve(current, sample), covariances(current, sample)
+        posterior, (overall, *of_wholes) = solve(current, sample), mean_covariances(current, sample, masks)
         deviance = np.mean(posterior.misfit + posterior.log_gain)
         if prior is None:
             centred = posterior.mean - posterior.mean.mean(axis=0)
-            current = Prior(
-                posterior.mean.mean(axis=0), centred.T @ centred / len(cells) + covariance.mean(axis=0)
-            )
-        for index in unknown:
+            current = Prior(posterior.mean.mean(axis=0), centred.T @ centred / len(cells) + overall)
+        for index, whole, covariance in zip(unknown, wholes, of_wholes, strict=True):
             each = sample[index]
-            whole = ~np.isnan(each.reading).any(axis=1)
-            if noises.keys() >= {index}:
+            if index in noises:
                 deviance += whole.mean() * np.linalg.slogdet(noises[index])[1]
             residual = each.residual(posterior.mean)[whole]
-            spread = each.observation @ covariance[whole].mean(axis=0) @ each.observation.T
+            spread = each.observation @ covariance @ each.observation.T
             noises[index] = residual.T @ residual / len(residual) + spread
             sample[index] = replace(each, scale=whole.astype(float), precision=invert(noises[index]))
         if abs(previous - deviance) < 1e-6:
@@ -82,7 +82,8 @@ def maximize_likelihood(
 def _starting_prior(evidence: Sequence[Evidence]) -> Prior:
     """The spread of the cells' own estimates, leaving out axes that a cell does not determine."""
     flat = flat_prior(evidence)
-    states, variances = solve(flat, evidence).mean, np.einsum("nii->ni", covariances(flat, evidence))
-    weights = np.where(variances < 1e-5 * np.diag(flat.covariance), 1, 1e-30)
+    states, axes = solve(flat, evidence).mean, np.eye(flat.n_dims)
+    errors = variances(flat, evidence, axes, axes)
+    weights = np.where(errors < 1e-5 * np.diag(flat.covariance), 1, 1e-30)
     mean = np.average(states, axis=0, weights=weights)
-    return Prior(mean, np.diag(np.average((states - mean) ** 2 + variances, axis=0, weights=weights)))
+    return Prior(mean, np.diag(np.average((states - mean) ** 2 + errors, axis=0, weights=weights)))

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 
 from .._progress import progress
+from .._settings import settings
 from .gaussian import Evidence, Prior, invert, invert_with_log_det, of_cells, times
 
 _CHUNK_VALUES = 2**20
@@ -60,13 +61,13 @@ def solve(prior: Prior, evidence: Sequence[Evidence]) -> Posterior:
 
 
 def precision_terms(
-    prior: Prior, evidence: Sequence[Evidence]
+    prior: Prior, evidence: Sequence[Evidence], per_cell: int = 0
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Yield `(cells, pattern, terms)`: the precision of `cells[i]` is `terms[:, pattern[i]].sum(axis=0)`.
 
-    The first term is the prior's; one per modality follows.
+    The first term is the prior's; one per modality follows. The caller makes `per_cell` values for each cell.
     """
-    for cells, examples, pattern in _chunks(prior, evidence):
+    for cells, examples, pattern in _chunks(prior, evidence, per_cell):
         informations = [modality[examples].information() for modality in evidence]
         prior_precision = invert(of_cells(prior.covariance, examples))
         yield cells, pattern, np.stack(np.broadcast_arrays(prior_precision, *informations))
@@ -76,31 +77,41 @@ def covariances(prior: Prior, evidence: Sequence[Evidence], axes: np.ndarray | N
     """Each cell's posterior covariance of `axes @ state`; of the whole state by default."""
     width = prior.n_dims if axes is None else len(axes)
     result = np.empty((len(evidence[0].scale), width, width))
-    for cells, pattern, terms in precision_terms(prior, evidence):
+    for cells, pattern, terms in precision_terms(prior, evidence, width**2):
         covariance = invert(terms.sum(axis=0))
         result[cells] = (covariance if axes is None else axes @ covariance @ axes.T)[pattern]
     return result
 
 
+def mean_covariances(prior: Prior, evidence: Sequence[Evidence], masks: np.ndarray) -> np.ndarray:
+    """The mean posterior covariance of the cells in each row of `masks`."""
+    total = np.zeros((len(masks), prior.n_dims, prior.n_dims))
+    for cells, pattern, terms in precision_terms(prior, evidence):
+        counts = [np.bincount(pattern, mask[cells]) for mask in masks]
+        total += np.tensordot(counts, invert(terms.sum(axis=0)), 1)
+    return total / masks.sum(axis=1)[:, None, None]
+
+
 def variances(prior: Prior, evidence: Sequence[Evidence], axes: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Each cell's posterior variances of `slopes @ axes @ state`, for when there are very many slopes."""
     result = np.empty((len(evidence[0].scale), len(slopes)), slopes.dtype)
-    for cells, pattern, terms in precision_terms(prior, evidence):
+    for cells, pattern, terms in precision_terms(prior, evidence, len(slopes)):
         distinct = (axes @ invert(terms.sum(axis=0)) @ axes.T).astype(slopes.dtype)
-        result[cells] = np.array([np.einsum("fi,fi->f", slopes @ each, slopes) for each in distinct])[pattern]
+        result[cells] = np.einsum("pfi,fi->pf", slopes @ distinct, slopes)[pattern]
     return result
 
 
 def _chunks(
-    prior: Prior, evidence: Sequence[Evidence]
+    prior: Prior, evidence: Sequence[Evidence], per_cell: int = 0
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Yield cells, one example cell for each distinct covariance among them, and each cell's example."""
     pattern = _patterns(prior, evidence)
     order = np.argsort(pattern, kind="stable")
     pattern = pattern[order]
     width = max(prior.n_dims, *(modality.reading.shape[1] for modality in evidence), 8)
-    many_cells = np.arange(0, len(order), _CHUNK_VALUES // width)
-    many_patterns = np.arange(0, pattern.max(initial=-1) + 1, max(_CHUNK_VALUES // width**2, 1))
+    n_values = min(_CHUNK_VALUES, settings.memory // 256)  # a few dozen arrays of this size are alive at once
+    many_cells = np.arange(0, len(order), max(n_values // max(width, per_cell), 1))
+    many_patterns = np.arange(0, pattern.max(initial=-1) + 1, max(n_values // width**2, 1))
     starts = np.union1d(many_cells, np.searchsorted(pattern, many_patterns))
     for start, stop in progress(list(zip(starts, [*starts[1:], len(order)], strict=False)), "Fusing"):
         local = pattern[start:stop] - pattern[start]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._cells import Cells
-from .._settings import settings
+from .._options import check_fits
 from .._slots.modalities import Data
 from ..fusion.posterior import covariances
 from ._selection import Dims, check_dims, select_cells
@@ -40,9 +40,6 @@ def covariance(
     fusion, _ = select_cells(data, cells, fused_key)
     n_cells, n_dims = fusion.mean.shape
     axes = check_dims(dims, n_dims, default=n_dims)
-    if (size := 8 * n_cells * len(axes) ** 2) > settings.memory:
-        raise MemoryError(
-            f"These covariances take {size / 2**30:.1f} GiB. Pick fewer `cells` or `dims`, or raise "
-            "`cytolabe.settings.memory`."
-        )
+    what = f"The covariances of {n_cells:,} cells on {len(axes)} axes"
+    check_fits(8 * n_cells * len(axes) ** 2, what, "Pick fewer `cells` or `dims`.")
     return covariances(fusion.prior, fusion.evidence, None if dims is None else np.eye(n_dims)[axes])

@@ -21,6 +21,14 @@ def loadings(data: Data, modality: str, *, fused_key: str = "fused") -> pd.DataF
     Returns
     -------
     Features x state axes, on the scale of `tl.predict_modality`. For a known sensor, its observation matrix.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> mdata, _ = cyl.datasets.simulated_embryo(500, n_proteins=12)
+    >>> cyl.tl.fuse_modalities(mdata, n_dims=5)
+    >>> cyl.get.loadings(mdata, "protein").shape
+    (12, 5)
     """
     stored = read_fusion(data, fused_key)
     slopes = stored.decoder(modality).slopes @ stored.fusion.sensor(modality).evidence.observation

@@ -26,6 +26,19 @@ def predictive_level(data: Data, repeat: Data, *, fused_key: str = "fused") -> p
     Returns
     -------
     Cells x modalities, from 0 to 1; NaN where `repeat` has no reading.
+
+    Examples
+    --------
+    Two replicates of each of three assays give the state, and the third checks it:
+
+    >>> import cytolabe as cyl
+    >>> adata = cyl.datasets.three_assays()
+    >>> repeat = adata.copy()
+    >>> for name in ("rna", "flow", "atac"):
+    ...     adata.obsm[name], repeat.obsm[name] = adata.obsm[name][:, :2], adata.obsm[name][:, 2:3]
+    >>> for each in (adata, repeat):
+    ...     cyl.tl.fuse_modalities(each, noise=adata.uns["noise"], prior=adata.uns["prior"])
+    >>> cyl.get.predictive_level(adata, repeat).round(2)
     """
     first, second = read_fusion(data, fused_key), read_fusion(repeat, fused_key)
     if not data.obs_names.equals(repeat.obs_names):

@@ -119,11 +119,19 @@ def fuse_modalities(
     >>> cyl.tl.fuse_modalities(adata, noise=adata.uns["noise"], prior=adata.uns["prior"])
     >>> adata.obsm["X_fused"].round(3)
     array([[9.798, 4.948]])
+
+    From raw counts, the sensors are learned:
+
+    >>> mdata, _ = cyl.datasets.simulated_embryo(500, n_proteins=12)
+    >>> cyl.tl.fuse_modalities(mdata, n_dims=5)
+    >>> mdata.obsm["X_fused_scaled"].shape
+    (500, 5)
     """
     if not isinstance(data, AnnData | MuData):
         raise TypeError(f"data must be an AnnData or a MuData, not {type(data).__name__}.")
     if not data.n_obs:
         raise ValueError("data has no cells.")
+    _check_writable(data, copy=copy)
     load_annotations(data)
     check_key(key_added)
     check_choice("normalize", normalize, ("auto", True, False))
@@ -204,6 +212,20 @@ def fuse_modalities(
     data = copy_of(data) if copy else data
     write_fusion(data, key_added, fusion, model=model, origins=origins, params=params)
     return data if copy else None
+
+
+def _check_writable(data: Data, *, copy: bool) -> None:
+    """The write comes last, so say now that it would fail."""
+    if data.isbacked and isinstance(data, MuData) and (copy or data.is_view):
+        raise ValueError(
+            "A backed MuData cannot be copied, nor a view of it written to. Fuse the whole object without "
+            "`copy`, or read it without `backed`."
+        )
+    if data.isbacked and data.is_view and not copy:
+        raise ValueError(
+            "A view of a backed AnnData cannot be written to. Pass `copy=True` to get these cells in memory, "
+            "or open the file with `anndata.experimental.read_lazy`."
+        )
 
 
 def _choose_names(

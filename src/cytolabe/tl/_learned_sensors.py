@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._genes import preview
-from .._options import check_choice
+from .._options import check_choice, check_fits
 from .._slots.fused import StoredFusion
 from .._slots.modalities import Data, Modality, obs_groups, per_modality
+from ..fusion.axes import MAX_RANK
 from ..fusion.embedding import KINDS, Readings
 from ..fusion.learn import Batches, learn_model, read_new_cells
 from ..fusion.model import Model
@@ -28,6 +29,10 @@ def learn_and_read(
 ) -> tuple[Model, list[Readings]]:
     """The sensors, and every cell's readings."""
     sources = [_of_kind(each, per_modality(kind, each.name)) for each in modalities]
+    # Each axis of a reading is stored three times: as it is, in the state, and in the scaled state.
+    n_axes = sum(min(len(each.features), MAX_RANK) for each in modalities)
+    remedy = "Fuse the cells in parts, with the first part as the `reference` of the others."
+    check_fits(12 * n_axes * data.n_obs, f"The fusion of {data.n_obs:,} cells", remedy)
     batches = None
     if batch_key is not None:
         codes, names = obs_groups(data, batch_key, "batch_key")

@@ -9,8 +9,7 @@ from scipy import special
 
 from .._cells import Cells, find_cells
 from .._genes import as_names, preview
-from .._options import probability
-from .._settings import settings
+from .._options import check_fits, probability
 from .._slots.fused import read_fusion
 from .._slots.modalities import Data
 from ..fusion.predict import predict_features
@@ -48,6 +47,19 @@ def predict_modality(
     cell had this modality. Counts are predicted on the scale that `uns["transform"]` names: `"log1p"` of
     counts scaled to a total of `uns["target_sum"]`, `"log"` for `log1p(counts / 3)`, or `"clr"` for that less
     the cell's mean. Other values keep their own units.
+
+    Examples
+    --------
+    The first 100 cells lose their proteins, and get them back from their RNA:
+
+    >>> import cytolabe as cyl
+    >>> import mudata as md
+    >>> whole, _ = cyl.datasets.simulated_embryo(500, n_proteins=12)
+    >>> mdata = md.MuData({"rna": whole["rna"], "protein": whole["protein"][100:].copy()})
+    >>> cyl.tl.fuse_modalities(mdata)
+    >>> protein = cyl.tl.predict_modality(mdata, "protein")
+    >>> protein.shape, int(protein.obs["measured"].sum())
+    ((500, 12), 400)
     """
     level = probability("level", level)
     stored = read_fusion(data, fused_key)
@@ -55,21 +67,21 @@ def predict_modality(
     if features is not None and len(missing := as_names(features).difference(names)):
         raise KeyError(f"Modality {modality!r} has no feature {preview(missing)}; it has {preview(names)}.")
     columns = np.arange(len(names)) if features is None else names.get_indexer_for(as_names(features))
-    rows = find_cells(data.obs_names, slice(None) if cells is None else cells)
-    if (size := 16 * len(rows) * len(columns)) > settings.memory:
-        raise MemoryError(
-            f"This prediction takes {size / 2**30:.1f} GiB. Pick fewer `features` or `cells`, or raise "
-            "`cytolabe.settings.memory`."
-        )
+    rows = slice(None) if cells is None else find_cells(data.obs_names, cells)
+    fusion, decoder = stored.fusion[rows], stored.decoder(modality)[columns]
+    check_fits(
+        3 * decoder.slopes.itemsize * len(fusion.mean) * len(columns),
+        f"The prediction of {len(columns):,} features in {len(fusion.mean):,} cells",
+        "Pick fewer `features` or `cells`.",
+    )
 
-    fusion = stored.fusion[rows]
     evidence = fusion.sensor(modality).evidence
-    mean, margin = predict_features(fusion, evidence.observation, stored.decoder(modality)[columns])
+    mean, margin = predict_features(fusion, evidence.observation, decoder)
     margin *= special.ndtri((1 + level) / 2)
     return AnnData(
         mean,
         obs=data.obs.iloc[rows].assign(measured=evidence.scale > 0),
         var=pd.DataFrame(index=names[columns]),
-        layers={"lower": mean - margin, "upper": mean + margin},
+        layers={"lower": mean - margin, "upper": np.add(mean, margin, out=margin)},
         uns={"level": level, **stored.scale_of(modality)},
     )
