@@ -11,7 +11,7 @@ from scipy import special
 _LANDMARKS = 256
 _DOUBLET_ODDS = 0.05
 _RIDGE = 0.1
-_CELLS_AT_ONCE = 2**13
+_CELLS_AT_ONCE = 2**10
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def predictive_level(data: Data, repeat: Data, *, fused_key: str = "fused") -> p
 
     Examples
     --------
-    Two replicates of each of three assays give the state, and the third checks it:
+    Two readings of each assay give the state, and a third checks it:
 
     >>> import cytolabe as cyl
     >>> adata = cyl.datasets.three_assays()
@@ -39,6 +39,8 @@ def predictive_level(data: Data, repeat: Data, *, fused_key: str = "fused") -> p
     >>> for each in (adata, repeat):
     ...     cyl.tl.fuse_modalities(each, noise=adata.uns["noise"], prior=adata.uns["prior"])
     >>> cyl.get.predictive_level(adata, repeat).round(2)
+           rna  flow  atac
+    cell  0.05  0.82  0.68
     """
     first, second = read_fusion(data, fused_key), read_fusion(repeat, fused_key)
     if not data.obs_names.equals(repeat.obs_names):

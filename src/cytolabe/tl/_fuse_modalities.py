@@ -16,7 +16,7 @@ from .._slots.fused import StoredFusion, check_names, own_obsm_keys, read_fusion
 from .._slots.modalities import Data, check_shared_cells, default_names, find_modalities, in_x, per_modality
 from .._slots.record import check_key
 from ._known_sensors import Start, fuse_known, read_prior
-from ._learned_sensors import in_order_of_fit, learn_and_read
+from ._learned_sensors import features_to_read, learn_and_read
 
 
 def fuse_modalities(
@@ -177,7 +177,7 @@ def fuse_modalities(
             rng=generator,
         )
     else:
-        found = found if fit is None else [in_order_of_fit(each, fit) for each in found]
+        found = [features_to_read(each, fit) for each in found]
         model, readings = learn_and_read(
             data,
             found,
