@@ -5,8 +5,7 @@ covariance can be rebuilt exactly. Arrays with a row per cell go to `obsm`, so t
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -22,7 +21,7 @@ from ..fusion.model import Calibration, Model
 from ..fusion.regression import Regression
 from ..fusion.result import Fusion, Sensor
 from .modalities import Data
-from .record import digest, read_record, write_record
+from .record import all_or_nothing, digest, read_record, write_record
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ def write_fusion(
     fit_id = digest(*(array.ravel() for array in parameters))
 
     earlier = data.uns.get(key)
-    with _all_or_nothing(data):
+    with all_or_nothing(data):
         write_record(data, key, record, fit_id=fit_id)
         for axis, values in (("obs", obs), ("obsm", obsm)):
             table = getattr(data, axis)
@@ -182,17 +181,6 @@ def read_fusion(data: Data, key: str) -> StoredFusion:
     states = fetch(f"X_{key}"), fetch(f"X_{key}_scaled")
     conflict = np.asarray(data.obs[f"{key}_conflict"])
     return StoredFusion(Fusion(prior, sensors, *states, np.column_stack(shares), conflict), record)
-
-
-@contextmanager
-def _all_or_nothing(data: Data) -> Iterator[None]:
-    """Undo what was written if the writing fails or is interrupted."""
-    before = data.obs.copy(), dict(data.obsm), dict(data.uns)
-    try:
-        yield
-    except BaseException:
-        data.obs, data.obsm, data.uns = before
-        raise
 
 
 def _slots_of(record: Any, axis: str) -> list[str]:

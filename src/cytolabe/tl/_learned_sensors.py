@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._genes import _CONTROL_PROBES, preview
+from .._genes import is_control, preview
 from .._options import check_choice, check_fits
 from .._slots.fused import StoredFusion
 from .._slots.modalities import Data, Modality, obs_groups, per_modality
@@ -53,9 +53,9 @@ def _of_kind(modality: Modality, kind: str | None) -> Modality:
 
 def features_to_read(modality: Modality, fit: StoredFusion | None) -> Modality:
     """The modality without vendors' control probes; or with the features of a saved fit, matched by name."""
-    is_control = np.asarray(modality.features.str.match(_CONTROL_PROBES), bool)
-    if is_control.any() and not is_control.all():
-        modality = modality.with_features(np.flatnonzero(~is_control))
+    kept = np.flatnonzero(~is_control(modality.features))
+    if 0 < len(kept) < len(modality.features):
+        modality = modality.with_features(kept)
     if fit is None:
         return modality
     wanted, features = fit.features(modality.name), modality.features
