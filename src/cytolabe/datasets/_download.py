@@ -1,5 +1,6 @@
 """Fetch published files."""
 
+import os
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -12,9 +13,12 @@ from .._settings import settings
 def fetch(name: str, base_url: str, files: Mapping[str, str], folder: str | PathLike | None) -> list[Path]:
     """Return local copies of `files`, which maps paths under `base_url` to SHA-256 hashes.
 
-    A file that is already there is never replaced: it may be the user's own.
+    By default they are in the subfolder `name` of `CYTOLABE_DATA`, or else of the user's cache. A file that
+    is already there is never replaced: it may be the user's own.
     """
-    folder = Path(pooch.os_cache("cytolabe"), name) if folder is None else Path(folder).expanduser()
+    if folder is None:
+        folder = Path(os.environ.get("CYTOLABE_DATA") or pooch.os_cache("cytolabe"), name)
+    folder = Path(folder).expanduser()
     paths = [folder / Path(remote).name for remote in files]
     for path, (remote, sha256) in zip(paths, files.items(), strict=True):
         if not path.exists():

@@ -5,8 +5,8 @@ from os import PathLike
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
+from ._count_table import read_counts
 from ._download import fetch
 
 _BASE_URL = "https://raw.githubusercontent.com/dream-sctc/Data/7710e8ff2168e0d0ee0578cecfa90deb23c80699/drosophila_data/"
@@ -27,7 +27,8 @@ def fly_embryo(folder: str | PathLike | None = None, *, base_url: str = _BASE_UR
     Parameters
     ----------
     folder
-        Where the four files are, or are to be saved; by default the user's cache.
+        Where the four files are, or are to be saved; by default `fly` in the folder that the
+        environment variable `CYTOLABE_DATA` names, or else in the user's cache.
     base_url
         Where to download missing files from, such as a mirror.
 
@@ -38,15 +39,17 @@ def fly_embryo(folder: str | PathLike | None = None, *, base_url: str = _BASE_UR
     atlas
         84 genes at the 3,039 nuclei of one half of the embryo. In `obsm["spatial"]`, x runs from anterior to
         posterior and z from ventral to dorsal. Site 2960 lies, as published, on the other half.
+
+    Examples
+    --------
+    >>> import cytolabe as cyl
+    >>> adata, atlas = cyl.datasets.fly_embryo()
+    >>> adata.shape, atlas.shape
+    ((1297, 8924), (3039, 84))
     """
-    counts_file, names_file, atlas_file, geometry_file = fetch("fly_embryo", base_url, _FILES, folder)
-    # One gene is named "nan", and others have quotes in their names.
-    counts = pd.read_csv(counts_file, sep="\t", header=None, index_col=0, na_filter=False, quoting=3)
-    adata = AnnData(
-        sparse.csr_matrix(counts.to_numpy(np.float32).T),
-        obs=pd.DataFrame(index=list(pd.read_csv(names_file)["cell"])),
-        var=pd.DataFrame(index=list(counts.index)),
-    )
+    counts_file, names_file, atlas_file, geometry_file = fetch("fly", base_url, _FILES, folder)
+    adata = read_counts(counts_file, has_header=False)
+    adata.obs_names = list(pd.read_csv(names_file)["cell"])
     markers = pd.read_csv(atlas_file, sep="\t")
     # The rest of the geometry is the other half, which has no measurements.
     geometry = pd.read_csv(geometry_file, sep=" ", nrows=len(markers))

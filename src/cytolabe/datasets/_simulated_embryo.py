@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from ..transport.threads import split
+from ._modalities import combine
 
 _SEMI_AXES = np.array([200.0, 72.0, 75.0])  # in micrometres
 _PATTERNS = ("gap", "pair_rule", "dv", "gap", "patch", "dv")
@@ -112,7 +113,7 @@ def simulated_embryo(
         ]
     )
     counts = _counts(_PROTEIN_COUNTS * levels, origin, generator.lognormal(0, 0.35, n_cells), generator)
-    mdata = MuData({"rna": adata, "protein": AnnData(counts, obs=adata.obs[[]], var=proteins)})
+    mdata = combine({"rna": adata, "protein": AnnData(counts, obs=adata.obs[[]], var=proteins)})
     mdata.obs["true_site"], mdata.obsm["true_position"] = adata.obs["true_site"], adata.obsm["true_position"]
     stained = AnnData(_measured(levels, generator), obs=atlas.obs[[]], var=proteins)
     return mdata, concat([atlas, stained], axis=1, merge="first")

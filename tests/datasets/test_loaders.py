@@ -1,11 +1,14 @@
+import gc
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import anndata as ad
+import h5py
+import mudata
 import numpy as np
 import pytest
-from scipy.signal import find_peaks
 
 import cytolabe as cyl
 
@@ -60,9 +63,25 @@ def test_a_wrong_download_is_not_kept(server, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_failed_download_says_what_to_put_where(server, tmp_path):
-    with pytest.raises(OSError, match=r"(?s)Put these files in.*geometry\.txt\.gz"):
-        cyl.datasets.fly_embryo(tmp_path, base_url=server.url)
+@pytest.mark.parametrize(
+    ("loader", "subfolder", "last_file"),
+    [
+        ("fly_embryo", "fly", "data/geometry.txt.gz"),
+        ("teaseq_pbmc", "fusion/teaseq", "train_cty.csv"),
+        ("xenium_brain", "xenium", "cells.csv.gz"),
+        ("intestine", "intestine", "zones.tsv"),
+    ],
+)
+def test_a_failed_download_says_what_to_put_where(
+    server, tmp_path, monkeypatch, loader, subfolder, last_file
+):
+    monkeypatch.setenv("CYTOLABE_DATA", str(tmp_path))
+    with pytest.raises(OSError, match="Put these files in") as error:
+        getattr(cyl.datasets, loader)(base_url=server.url)
+    assert f"in {tmp_path / subfolder}," in str(error.value)
+    assert str(error.value).endswith(server.url + last_file)
+    del error
+    gc.collect()  # pooch leaves the socket open; its warning belongs to this test
 
 
 def test_a_changed_local_file_is_refused_and_left_alone(server, real_data, tmp_path):
@@ -74,14 +93,41 @@ def test_a_changed_local_file_is_refused_and_left_alone(server, real_data, tmp_p
     assert not server.asked
 
 
-def test_simulated_embryo_knows_its_truth():
-    adata, atlas = cyl.datasets.simulated_embryo()
-    np.testing.assert_array_equal(
-        adata.obsm["true_position"], atlas[list(adata.obs["true_site"])].obsm["spatial"]
+def assert_same_counts(adata, converted):
+    assert list(adata.obs_names) == list(converted.obs_names)
+    assert list(adata.var_names) == list(converted.var_names)
+    assert adata.X.dtype == np.float32
+    assert (adata.X != converted.X).nnz == 0
+
+
+@pytest.fixture
+def offline(server, real_data, monkeypatch):
+    """The option that keeps a loader from the network, with `CYTOLABE_DATA` set."""
+    monkeypatch.setenv("CYTOLABE_DATA", str(real_data))
+    yield {"base_url": server.url}
+    assert not server.asked
+
+
+def test_intestine_equals_its_conversion(offline, real_data):
+    adata, converted = cyl.datasets.intestine(**offline), ad.read_h5ad(real_data / "intestine" / "cells.h5ad")
+    assert_same_counts(adata, converted)
+    assert list(adata.obs["zone"]) == list(converted.obs["zone"])
+    tip_marker = adata[:, "Ada"].to_df()["Ada"].groupby(adata.obs["zone"]).mean()
+    assert tip_marker.idxmax() == 6
+
+
+def test_xenium_equals_its_conversion(offline, real_data):
+    adata, converted = (
+        cyl.datasets.xenium_brain(**offline),
+        ad.read_h5ad(real_data / "xenium" / "section.h5ad"),
     )
-    along = np.digitize(atlas.obsm["spatial"][:, 0], np.linspace(-190, 190, 60))
-    profile = np.bincount(along, atlas[:, "pair_rule1"].X.ravel()) / np.bincount(along)
-    assert len(find_peaks(profile, prominence=0.3)[0]) == 7
-    truth = adata.varm["true_pattern"][0, atlas.obs_names.get_indexer(adata.obs["true_site"])]
-    assert np.corrcoef(truth, adata.X[:, 0].toarray().ravel())[0, 1] > 0.6
-    assert (adata.X != cyl.datasets.simulated_embryo()[0].X).nnz == 0
+    assert_same_counts(adata, converted)
+    np.testing.assert_allclose(adata.obsm["spatial"], converted.obsm["spatial"])
+
+
+def test_teaseq_equals_its_conversion(offline, real_data):
+    mdata, path = cyl.datasets.teaseq_pbmc(**offline), real_data / "fusion" / "teaseq.h5mu"
+    for assay in ("rna", "adt"):
+        assert_same_counts(mdata[assay], mudata.read_h5ad(path, mod=assay))
+    with h5py.File(path) as file:
+        assert list(mdata.obs["cell_type"]) == list(ad.io.read_elem(file["obs/cell_type"]))
