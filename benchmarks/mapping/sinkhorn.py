@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cytolabe.transport.costs import common_scale, embed
+from cytolabe.transport.costs import Standardizer, embed
 
 TOLERANCE = 1e-4
 
 
 def unit_rows(cells: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    scaled = common_scale("correlation", cells, sites, np.ones(len(sites), bool))
+    scaled = [Standardizer.fit(values)(values) for values in (cells, sites)]
     return tuple(embed("correlation", side, np.ones(cells.shape[1])) for side in scaled)
 
 

@@ -1,7 +1,7 @@
 """Read any expression matrix as blocks of rows."""
 
+import functools
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -9,12 +9,13 @@ from scipy import sparse
 
 from ._progress import progress
 from ._settings import settings
-from ._tasks import compute, is_dask, shared, task
+from ._tasks import compute, is_dask, reduce, shared, task
 
 Block: TypeAlias = np.ndarray | sparse.csr_array
 Result = TypeVar("Result")
 
 _BLOCK_BYTES = 64 * 2**20
+_BYTES_PER_ENTRY = 12
 
 
 def row_blocks(matrix: Any, description: str = "Reading") -> Iterator[tuple[slice, Block]]:
@@ -24,23 +25,24 @@ def row_blocks(matrix: Any, description: str = "Reading") -> Iterator[tuple[slic
     `matrix`, so callers must not write to it.
     """
     if is_dask(matrix):
-        for rows, block in progress(block_tasks(_in_memory, matrix), description):
+        for rows, block in progress(block_tasks(_as_block, matrix), description):
             yield rows, compute([block])[0]
         return
-    n_rows, n_columns = matrix.shape
-    row_bytes = 8 * n_columns
-    if sparse.issparse(matrix):
-        matrix = sparse.csr_array(matrix)  # slicing rows out of CSC would scan it once per block
-        row_bytes = 12 * matrix.nnz // max(n_rows, 1)
-    step = _block_rows(row_bytes)
-    for start in progress(range(0, n_rows, step), description):
-        rows = slice(start, min(start + step, n_rows))
-        in_one_piece = step >= n_rows and sparse.issparse(matrix)
-        yield rows, _in_memory(matrix if in_one_piece else matrix[rows])
+    with progress(None, description, total=matrix.shape[0]) as bar:
+        for start, band in _bands(matrix):
+            n_rows, step = band.shape[0], _rows_within(min(_BLOCK_BYTES, settings.memory // 8), band)
+            for first in range(0, n_rows, step):
+                last = min(first + step, n_rows)
+                in_one_piece = step >= n_rows and sparse.issparse(band)
+                yield (
+                    slice(start + first, start + last),
+                    _as_block(band if in_one_piece else band[first:last]),
+                )
+                bar.update(last - first)
 
 
 def map_row_blocks(
-    function: Callable[..., Result], matrix: Any, *per_row: np.ndarray, description: str = "Reading"
+    function: Callable[..., Result], matrix: Any, *per_row: Any, description: str = "Reading"
 ) -> Iterator[tuple[slice, Result]]:
     """Yield `(rows, function(block, *each array's rows))` in order.
 
@@ -55,32 +57,72 @@ def map_row_blocks(
             yield rows, function(block, *(values[rows] for values in per_row))
 
 
-def block_tasks(function: Callable[..., Any], matrix: Any, *per_row: np.ndarray) -> list[tuple[slice, Any]]:
+def reduce_row_blocks(
+    function: Callable[..., Result],
+    merge: Callable[[Result, Result], Result],
+    matrix: Any,
+    *per_row: Any,
+    description: str = "Reading",
+) -> Result:
+    """Merge the results of `map_row_blocks` as they come; over a Dask matrix, on the workers."""
+    if is_dask(matrix):
+        tasks = [each for _, each in block_tasks(function, matrix, *per_row)]
+        return compute([reduce(merge, tasks)], description)[0]
+    results = map_row_blocks(function, matrix, *per_row, description=description)
+    return functools.reduce(merge, (result for _, result in results))
+
+
+def block_tasks(function: Callable[..., Any], matrix: Any, *per_row: Any) -> list[tuple[slice, Any]]:
     """What `map_row_blocks` computes for a Dask matrix; a block is one or more whole chunks of rows."""
-    step, starts = _block_rows(8 * matrix.shape[1]), [0]
+    step, starts = _rows_within(min(_BLOCK_BYTES, settings.memory // 8), matrix), [0]
     edges = np.cumsum([0, *matrix.chunks[0]]).tolist()
     for chunk in range(1, len(edges) - 1):
         if edges[chunk + 1] - edges[starts[-1]] > step and edges[starts[-1]] < edges[chunk] < edges[-1]:
             starts.append(chunk)
-    chunks, call, tasks = matrix.to_delayed(), shared(partial(_call_on_chunks, function)), []
+    chunks, call, tasks = matrix.to_delayed(), shared(functools.partial(_call_on_chunks, function)), []
     for first, last in zip(starts, [*starts[1:], len(chunks)], strict=True):
         rows = slice(edges[first], edges[last])
         tasks.append((rows, task(call, chunks[first:last].tolist(), *(values[rows] for values in per_row))))
     return tasks
 
 
-def _block_rows(row_bytes: int) -> int:
-    return max(1, min(_BLOCK_BYTES, settings.memory // 8) // max(row_bytes, 1))
+def _bands(matrix: Any) -> Iterator[tuple[int, Any]]:
+    """Parts whose rows are cheap to slice, each with its first row.
+
+    Cutting rows out of a matrix stored by column scans all of it, so they are cut in a few large bands.
+    """
+    if getattr(matrix, "format", None) != "csc":
+        yield 0, sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
+        return
+    (n_rows, n_columns), height = matrix.shape, _rows_within(settings.memory // 4, matrix)
+    if height >= n_rows:
+        yield 0, sparse.csr_array(matrix if sparse.issparse(matrix) else matrix.to_memory())
+        return
+    width = max(1, n_columns * height // n_rows // 4)
+    for start in range(0, n_rows, height):
+        pieces = [matrix[:, j : j + width][start : start + height] for j in range(0, n_columns, width)]
+        yield start, sparse.csr_array(sparse.hstack(pieces, format="csc"))
 
 
-def _call_on_chunks(function: Callable[..., Result], grid: list[list[Any]], *per_row: np.ndarray) -> Result:
-    grid = [[_in_memory(chunk) for chunk in row] for row in grid]
-    if sparse.issparse(grid[0][0]):
-        return function(sparse.block_array(grid, format="csr"), *per_row)
-    return function(np.block(grid), *per_row)
+def _rows_within(n_bytes: int, matrix: Any) -> int:
+    n_rows, n_columns = matrix.shape
+    row_bytes = 8 * n_columns
+    if sparse.issparse(matrix):
+        row_bytes = _BYTES_PER_ENTRY * matrix.nnz // max(n_rows, 1)
+    elif hasattr(matrix, "group"):  # a sparse matrix on disk
+        row_bytes = _BYTES_PER_ENTRY * matrix.group["data"].shape[0] // max(n_rows, 1)
+    return max(1, n_bytes // max(row_bytes, 1))
 
 
-def _in_memory(block: Any) -> Block:
+def _call_on_chunks(function: Callable[..., Result], grid: list[list[Any]], *per_row: Any) -> Result:
+    grid = [[_as_block(chunk) for chunk in row] for row in grid]
+    if len(grid) == len(grid[0]) == 1:
+        return function(grid[0][0], *per_row)
+    block = sparse.block_array(grid, format="csr") if sparse.issparse(grid[0][0]) else np.block(grid)
+    return function(block, *per_row)
+
+
+def _as_block(block: Any) -> Block:
     dtype = np.float64 if block.dtype == np.float64 else np.float32
     if not sparse.issparse(block):
         return np.asarray(block, dtype=dtype)

@@ -1,10 +1,11 @@
 """An object's expression, normalised on the fly as it is read."""
 
 import logging
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal
+from functools import cached_property, partial
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,20 +13,24 @@ from anndata import AnnData
 from fast_array_utils.conv import to_dense
 from scipy import sparse
 
-from ._blocks import Block, row_blocks
-from ._counts import is_counts, log_normalize, row_totals, stored_values
+from ._blocks import Block, block_tasks, map_row_blocks, reduce_row_blocks, row_blocks
+from ._counts import log_normalize, stored_values
 from ._genes import is_gene, preview
 from ._lazy import load_annotations
 from ._settings import settings
+from ._survey import Survey
 from .transport.plan import LONGEST_TILE
 from .transport.threads import split
 
+Result = TypeVar("Result")
 Normalize = bool | Literal["auto"]
 
 logger = logging.getLogger("cytolabe")
 
 # Over fewer genes, a row's total is no measure of depth, and a row of zeros is an ordinary reading.
 _FEWEST_GENES = 4
+# Where a typical site has fewer genes, one with none is just a place where no marker is expressed.
+_FEWEST_DETECTED = 8
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,10 @@ class Expression:
         Per column: the one value that it has in all those rows, or else 0.
     has_values, empty
         Per row: some gene is not 0; and none is, among enough genes for that to mean a failed reading.
+    unmeasured
+        Per row: every gene is NaN.
+    n_detected
+        The mean number of genes that are not 0, in the rows that have any.
     is_whole
         Every value is a non-negative whole number.
     totals, target
@@ -53,6 +62,8 @@ class Expression:
     constants: np.ndarray
     has_values: np.ndarray
     empty: np.ndarray
+    unmeasured: np.ndarray
+    n_detected: float
     is_whole: bool
     totals: np.ndarray
     target: float
@@ -76,16 +87,11 @@ class Expression:
         matrix, genes = select_matrix(adata, layer, what), is_gene(adata)
         if constant_genes is not None:
             genes &= ~adata.var_names.isin(list(constant_genes))
-        survey = _Survey(genes)
-        for _, block in row_blocks(matrix, f"Checking {what}"):
-            survey.add(block)
-        has_depth = genes.sum() >= _FEWEST_GENES
-        has_values = ~np.concatenate(survey.empty)
-        empty = ~has_values & has_depth
-        constants, found = np.zeros(len(genes)), survey.constant_columns()
-        constants[found] = survey.first_row[found]
-        constant = found[genes[found]] if constant_genes is None else np.empty(0, int)
-        totals = np.where(empty, 0, np.concatenate(survey.totals) - survey.first_row[constant].sum())
+        survey, has_depth = Survey.of(matrix, genes, f"Checking {what}"), genes.sum() >= _FEWEST_GENES
+        empty, constants = ~survey.has_values & has_depth, np.zeros(len(genes))
+        constants[list(survey.constants)] = list(survey.constants.values())
+        informative = genes & ((constants == 0) | (constant_genes is not None))
+        totals = np.where(empty, 0, survey.totals - constants[genes & ~informative].sum())
         if normalize is True and survey.lowest < 0:
             raise ValueError(
                 f"{what} has negative values, so it is not counts. Pass normalize='auto' or False."
@@ -98,67 +104,119 @@ class Expression:
             logger.info("%s holds counts: scaling each row to %g, then log1p.", what, target)
         else:
             logger.info("%s is used as it is, without normalising.", what)
-        informative = genes.copy()
-        informative[constant] = False
         return cls(
             matrix,
             adata.var_names,
             informative,
             constants,
-            has_values,
+            survey.has_values,
             empty,
+            survey.unmeasured,
+            survey.n_detected / max(survey.has_values.sum(), 1),
             survey.is_counts,
             totals,
             target,
         )
 
-    def blocks(
-        self, columns: np.ndarray | None = None, rows: np.ndarray | None = None
-    ) -> Iterator[tuple[slice, Block]]:
-        """Yield normalised blocks of `columns` and ascending `rows`, each with its place among those rows."""
-        for span, block in row_blocks(self.matrix):
-            totals, place = self.totals[span], span
-            if rows is not None:
-                place = slice(*np.searchsorted(rows, [span.start, span.stop]))
-                if len(within := rows[place] - span.start) < len(totals):
-                    block, totals = block[within], totals[within]
-            if columns is not None and not np.array_equal(columns, np.arange(block.shape[1])):
-                block = block.take(columns, axis=1) if isinstance(block, np.ndarray) else block[:, columns]
-            if len(totals):
-                yield place, log_normalize(block, totals, self.target) if self.target else block
+    @property
+    def failed_sites(self) -> np.ndarray:
+        """Of an atlas: the rows of NaN, and those of zeros if a typical row has too many genes for that."""
+        return self.unmeasured | (self.empty & (self.n_detected >= _FEWEST_DETECTED))
+
+    def map(
+        self,
+        function: Callable[..., Result],
+        columns: np.ndarray | None,
+        rows: np.ndarray,
+        *per_row: np.ndarray,
+        description: str = "Reading",
+    ) -> Iterator[tuple[slice, Result]]:
+        """Yield `function(normalised block, *per_row there)` over `columns` and ascending `rows`.
+
+        Each result comes with its place among those rows. Over a Dask matrix the calls are tasks.
+        """
+        call, arrays = self._call(function, columns, rows, per_row)
+        yield from _placed(map_row_blocks(call, self.matrix, *arrays, description=description), rows)
+
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        merge: Callable[[Result, Result], Result],
+        columns: np.ndarray | None,
+        rows: np.ndarray,
+        *per_row: np.ndarray,
+        description: str = "Reading",
+    ) -> Result:
+        """Merge the results of `map`."""
+        call, arrays = self._call(function, columns, rows, per_row)
+        return reduce_row_blocks(
+            call, partial(_merge_any, merge), self.matrix, *arrays, description=description
+        )
+
+    def tasks(
+        self, function: Callable[..., Any], columns: np.ndarray, rows: np.ndarray, *per_row: np.ndarray
+    ) -> list[tuple[slice, Any]]:
+        """What `map` computes for a Dask matrix."""
+        call, arrays = self._call(function, columns, rows, per_row)
+        return list(_placed(block_tasks(call, self.matrix, *arrays), rows))
 
     def dense(self, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """A few columns as a float32 array."""
-        result = np.empty((len(self.empty if rows is None else rows), len(columns)), np.float32)
-        for place, block in self.blocks(columns, rows):
-            result[place] = to_dense(block, order="C")
+        rows = np.arange(len(self.empty)) if rows is None else rows
+        result = np.empty((len(rows), len(columns)), np.float32)
+        for place, values in self.map(as_dense, columns, rows):
+            result[place] = values
         return result
 
-    def tiles(self, columns: np.ndarray | None, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """Like `blocks`, a few rows at a time and dense: BLAS beats a sparse product down to 3% non-zeros."""
-        for place, block in self.blocks(columns, rows):
-            longest = int(np.clip(settings.memory // (64 * block.shape[1]), 1, LONGEST_TILE))
-            for some in split(block.shape[0], longest):
-                tile = to_dense(block[some], order="C").astype(np.float32, copy=False)
-                if (broken := ~np.isfinite(tile.sum(axis=0))).any():
-                    names = (self.names if columns is None else self.names[columns])[broken]
-                    raise ValueError(
-                        f"There are NaN or infinite values in {preview(names)}. "
-                        "Fill them in, or leave these genes out."
-                    )
+    def tiles(self, columns: np.ndarray, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield `dense_tiles` of `columns` and ascending `rows`, one at a time even from a Dask matrix."""
+        call, arrays = self._call(partial(dense_tiles, names=self.names[columns]), columns, rows, ())
+        blocks = (
+            (span, call(block, *(each[span] for each in arrays))) for span, block in row_blocks(self.matrix)
+        )
+        for place, tiles in _placed(blocks, rows):
+            for some, tile in tiles:
                 yield slice(place.start + some.start, place.start + some.stop), tile
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each column's mean and variance over the rows that are not empty."""
-        sums = np.zeros((2, self.matrix.shape[1]))
-        for _, block in self.blocks():
-            ones, squares = np.ones(block.shape[0]), stored_values(block) ** 2
-            if sparse.issparse(block):
-                squares = sparse.csr_array((squares, block.indices, block.indptr), block.shape)  # type: ignore[union-attr]
-            sums += ones.astype(block.dtype) @ block, ones.astype(block.dtype) @ squares
+        sums = self.reduce(_sums_and_squares, operator.add, None, np.arange(len(self.empty)))
         means, mean_squares = sums / (~self.empty).sum()
         return means, np.maximum(mean_squares - means**2, 0)
+
+    def _call(
+        self,
+        function: Callable[..., Any],
+        columns: np.ndarray | None,
+        rows: np.ndarray,
+        per_row: Iterable[np.ndarray],
+    ) -> tuple[Callable[..., Any], list[Any]]:
+        """`function` as a function of a raw block, and its further arguments for all the matrix's rows."""
+        if columns is not None and np.array_equal(columns, np.arange(len(self.names))):
+            columns = None
+        wanted = np.zeros(len(self.empty), bool)
+        wanted[rows] = True
+        arrays = [wanted, self.totals, *(_OfSomeRows(values, rows) for values in per_row)]
+        return partial(_on_normalized, function, columns, self.target), arrays
+
+
+def as_dense(block: Block) -> np.ndarray:
+    """A block as a float32 array."""
+    return to_dense(block, order="C").astype(np.float32, copy=False)
+
+
+def dense_tiles(block: Block, names: pd.Index) -> Iterator[tuple[slice, np.ndarray]]:
+    """A block's rows, a few at a time and dense: BLAS beats a sparse product down to 3% non-zeros."""
+    longest = int(np.clip(settings.memory // (64 * block.shape[1]), 1, LONGEST_TILE))
+    for some in split(block.shape[0], longest):
+        tile = as_dense(block[some])
+        if (broken := ~np.isfinite(tile.sum(axis=0))).any():
+            raise ValueError(
+                f"There are NaN or infinite values in {preview(names[broken])}. "
+                "Fill them in, or leave these genes out."
+            )
+        yield some, tile
 
 
 def select_matrix(adata: AnnData, layer: str | None, what: str) -> Any:
@@ -177,52 +235,52 @@ def select_matrix(adata: AnnData, layer: str | None, what: str) -> Any:
     return matrix
 
 
-class _Survey:
-    """What normalising needs to know of a matrix, gathered block by block."""
+@dataclass(frozen=True)
+class _OfSomeRows:
+    """The values of ascending `rows`, sliced by the rows of the whole matrix."""
 
-    def __init__(self, genes: np.ndarray) -> None:
-        self._genes = genes
-        self._constant: np.ndarray | None = None
-        self.first_row = np.zeros(len(genes))
-        self.totals: list[np.ndarray] = []
-        self.empty: list[np.ndarray] = []
-        self.is_counts = True
-        self.lowest = self.highest = 0.0
-        self.unit = 0  # the counts' greatest common divisor, so that their units do not matter
+    values: np.ndarray
+    rows: np.ndarray
 
-    def add(self, whole: Block) -> None:
-        block = whole
-        if not self._genes.all():
-            block = block * self._genes.astype(block.dtype)
-            block = block if isinstance(block, np.ndarray) else sparse.csr_array(block)
-        values = stored_values(block)
-        lowest = np.fmin.reduce(values, axis=None, initial=0)
-        self.lowest = min(self.lowest, lowest)
-        self.highest = max(self.highest, np.fmax.reduce(values, axis=None, initial=0))
-        self.totals.append(row_totals(block))
-        self.empty.append((self.totals[-1] if lowest >= 0 else row_totals(abs(block))) == 0)
-        self.is_counts = self.is_counts and np.isfinite(self.highest) and is_counts(block)
-        if self.is_counts and self.unit != 1:
-            self.unit = (
-                1
-                if (values == 1).any()
-                else np.gcd.reduce(values[values > 0].astype(np.int64), initial=self.unit)
-            )
-        self._narrow_constant_columns(whole, np.flatnonzero(~self.empty[-1]))
+    def __getitem__(self, span: slice) -> np.ndarray:
+        return self.values[_place(span, self.rows)]
 
-    def constant_columns(self) -> np.ndarray:
-        """Columns with one non-zero value throughout, which would otherwise vary once they are normalised."""
-        if self._constant is None or sum((~empty).sum() for empty in self.empty) < 2:
-            return np.empty(0, int)
-        return self._constant
 
-    def _narrow_constant_columns(self, block: Block, rows: np.ndarray) -> None:
-        if not len(rows):
-            return
-        if self._constant is None:
-            self.first_row = to_dense(block[rows[:1]])[0].astype(np.float64)
-            self._constant = np.flatnonzero(self.first_row)
-        for some_rows in (rows[:32], rows):  # the first few rows nearly always settle it
-            if len(self._constant):
-                values = to_dense(block[some_rows][:, self._constant])
-                self._constant = self._constant[(values == self.first_row[self._constant]).all(axis=0)]
+def _place(span: slice, rows: np.ndarray) -> slice:
+    return slice(*np.searchsorted(rows, [span.start, span.stop]).tolist())
+
+
+def _placed(results: Iterable[tuple[slice, Any]], rows: np.ndarray) -> Iterator[tuple[slice, Any]]:
+    for span, result in results:
+        if (place := _place(span, rows)).stop > place.start:
+            yield place, result
+
+
+def _on_normalized(
+    function: Callable[..., Result],
+    columns: np.ndarray | None,
+    target: float,
+    block: Block,
+    wanted: np.ndarray,
+    totals: np.ndarray,
+    *per_row: np.ndarray,
+) -> Result | None:
+    if not wanted.any():
+        return None
+    if not wanted.all():
+        block, totals = block[np.flatnonzero(wanted)], totals[wanted]
+    if columns is not None:
+        block = block.take(columns, axis=1) if isinstance(block, np.ndarray) else block[:, columns]
+    return function(log_normalize(block, totals, target) if target else block, *per_row)
+
+
+def _merge_any(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    """Merge two blocks' results, of which a block without any wanted row has none."""
+    return second if first is None else first if second is None else merge(first, second)
+
+
+def _sums_and_squares(block: Block) -> np.ndarray:
+    ones, squares = np.ones(block.shape[0], block.dtype), stored_values(block) ** 2
+    if not isinstance(block, np.ndarray):
+        squares = sparse.csr_array((squares, block.indices, block.indptr), block.shape)
+    return np.array([ones @ block, ones @ squares], np.float64)

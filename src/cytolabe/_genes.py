@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from ._lazy import load_annotations
+
 # Xenium, MERSCOPE and CosMx list these probes among the genes.
 _CONTROL_PROBES = (
     r"(?i)(NegControl(Probe|Codeword)_|(Unassigned|Deprecated)Codeword_|Intergenic_Region_|antisense_"
@@ -34,6 +36,7 @@ def as_names(names: str | Iterable[str]) -> pd.Index:
 
 def spellings(adata: AnnData, gene_symbols: str | None, what: str) -> list[pd.Index]:
     """The lists of names that an object's genes go by: the column asked for, else any that could be one."""
+    load_annotations(adata)
     if gene_symbols is not None:
         if gene_symbols not in adata.var:
             raise KeyError(f"{what}.var has no column {gene_symbols!r}. It has {list(adata.var.columns)}.")

@@ -1,6 +1,8 @@
 """The geometry of an atlas."""
 
+import logging
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,10 @@ from anndata import AnnData
 from ._genes import preview
 from ._lazy import load_annotations
 from ._slots.modalities import obs_groups
+from ._tasks import is_dask
+from .transport.finish import Sites
+
+logger = logging.getLogger("cytolabe")
 
 
 def coordinates_of(atlas: AnnData, spatial_key: str) -> np.ndarray:
@@ -47,8 +53,18 @@ def slides_of(atlas: AnnData, library_key: str | None) -> tuple[np.ndarray, pd.I
     return obs_groups(atlas, library_key, "library_key")
 
 
-def on_sites(atlas: AnnData, values: np.ndarray, var: pd.DataFrame) -> AnnData:
+def without_failed(sites: Sites, failed: np.ndarray) -> Sites:
+    """Close the sites at which nothing was measured, so that they are no evidence and receive no cells."""
+    density = np.where(failed, 0, sites.density)
+    if not density.any():
+        raise ValueError("Every site that `density` leaves open is empty in the atlas. Open some others.")
+    if n_closed := np.count_nonzero(sites.density[failed]):
+        logger.warning("%d sites have no expression at all. They receive no cells.", n_closed)
+    return replace(sites, density=density)
+
+
+def on_sites(atlas: AnnData, values: np.ndarray | None, var: pd.DataFrame) -> AnnData:
     """Values at the sites, with copies of the atlas's `obs`, `obsm` and image."""
     uns = {key: deepcopy(atlas.uns[key]) for key in ("spatial", "spatialdata_attrs") if key in atlas.uns}
-    obsm = {name: value.copy() for name, value in atlas.obsm.items()}
+    obsm = {name: value.compute() if is_dask(value) else value.copy() for name, value in atlas.obsm.items()}
     return AnnData(values, obs=atlas.obs.copy(), var=var, obsm=obsm, uns=uns)

@@ -1,10 +1,18 @@
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.stats import entropy
+from scipy.stats import entropy, pearsonr
 
+from cytolabe.transport.finish import in_sample_r
 from cytolabe.transport.placement import place
 from cytolabe.transport.plan import Plan
+from cytolabe.transport.regions import Regions
 from cytolabe.transport.solver import solve
+
+
+def placed(plan, temperature, coordinates):
+    slides = np.zeros(len(coordinates), int)
+    regions = Regions.fit(coordinates, slides, np.isfinite(plan.potential))
+    return place(plan, temperature, coordinates, slides, regions)
 
 
 def test_summaries_follow_from_the_dense_plan():
@@ -13,19 +21,20 @@ def test_summaries_follow_from_the_dense_plan():
     coordinates, density = rng.uniform(1e4, 2e4, (300, 2)), np.arange(300) % 7.0
     plan = solve(cells, sites, 0.7, density=density).plan
     dense, is_open = plan.dense().astype(float), density > 0
-    placement = place(plan, 0.7, coordinates, values=cells, at_sites=np.flatnonzero(is_open))
+    placement = placed(plan, 0.7, coordinates)
     costs = cdist(cells, sites[is_open], "sqeuclidean")
     squared = cdist(coordinates[placement.site], coordinates, "sqeuclidean")
     np.testing.assert_allclose(placement.entropy, entropy(dense, base=2, axis=1), atol=1e-4)
     np.testing.assert_allclose(placement.spread**2, (dense * squared).sum(axis=1), rtol=1e-4)
     np.testing.assert_allclose(placement.match, 1 - costs.min(axis=1) / costs.mean(axis=1), atol=1e-5)
     means = (dense.T @ cells)[is_open] / dense.sum(axis=0)[is_open, None]
-    np.testing.assert_allclose(placement.site_means, means, atol=1e-5)
+    expected = pearsonr(means, sites[is_open]).statistic
+    np.testing.assert_allclose(in_sample_r(plan, cells, sites, rng), expected, atol=1e-5)
 
 
 def test_position_is_in_the_heavier_stripe_not_between_stripes_nor_at_a_fluke():
     row = np.full(1000, 1e-9)
     row[100:130], row[800:820], row[450] = 1, 1, 2
     plan = Plan(np.zeros((1, 1), np.float32), np.zeros((1000, 1), np.float32), np.log(row))
-    placement = place(plan, 1, np.arange(1000.0)[:, None], values=plan.cell_factors, at_sites=np.arange(1))
+    placement = placed(plan, 1, np.arange(1000.0)[:, None])
     assert 100 <= placement.site[0] < 130

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._lazy import load_annotations
 from .._sites import coordinates_of
 from ..transport.costs import QuantileMap, Scaler, Standardizer
 from ..transport.finish import Placed, Sites
@@ -17,7 +18,7 @@ from ..transport.positions import Positions
 from ..transport.selection import Selection
 from ..transport.solver import Solution
 from .modalities import Data
-from .record import FORMAT_VERSION, digest, read_record, write_record
+from .record import FORMAT_VERSION, all_or_nothing, digest, read_record, write_record
 
 
 @dataclass(frozen=True)
@@ -181,13 +182,17 @@ def write_map(
         "site_potential": plan.potential,
         "landmarks": asdict(placed.landmarks),
     }
-    write_record(adata, key, {**record, **arrays}, fit_id=fit_id)
-    for slots, values in ((adata.obs, {f"{key}_{name}": x for name, x in obs.items()}), (adata.obsm, obsm)):
-        for name, value in values.items():
-            if value is not None:
-                slots[name] = value
-            elif name in slots:
-                del slots[name]
+    with all_or_nothing(adata):
+        write_record(adata, key, {**record, **arrays}, fit_id=fit_id)
+        for slots, values in (
+            (adata.obs, {f"{key}_{name}": x for name, x in obs.items()}),
+            (adata.obsm, obsm),
+        ):
+            for name, value in values.items():
+                if value is not None:
+                    slots[name] = value
+                elif name in slots:
+                    del slots[name]
 
 
 def write_transfer(
@@ -198,10 +203,11 @@ def write_transfer(
     probabilities: np.ndarray | None = None,
 ) -> None:
     """Store what was carried across the plan: labels with their probabilities, numbers, or an array."""
-    (target.obsm if values.ndim > 1 else target.obs)[f"{key}_label_{name}"] = values
-    if probabilities is not None:
-        target.obs[f"{key}_confidence_{name}"] = probabilities.max(axis=1)
-        target.obsm[f"{key}_probabilities_{name}"] = probabilities
+    with all_or_nothing(target):
+        (target.obsm if values.ndim > 1 else target.obs)[f"{key}_label_{name}"] = values
+        if probabilities is not None:
+            target.obs[f"{key}_confidence_{name}"] = probabilities.max(axis=1)
+            target.obsm[f"{key}_probabilities_{name}"] = probabilities
 
 
 def write_ranking(
@@ -247,17 +253,17 @@ def write_projection(
 
 def supported_sites(sites: AnnData) -> np.ndarray:
     """Which sites of a projection receive enough cells; all the sites of anything else."""
-    return _projection_column(sites, sites.obs, "supported", default=True)
+    return _projection_column(sites, "obs", "supported", default=True)
 
 
 def marker_genes(sites: AnnData) -> np.ndarray:
     """Which genes of a projection helped to build the plan."""
-    return _projection_column(sites, sites.var, "marker", default=False)
+    return _projection_column(sites, "var", "marker", default=False)
 
 
 def reliabilities(sites: AnnData) -> np.ndarray:
     """How far each gene of a projection rises above sampling noise; 1 for the genes of anything else."""
-    return _projection_column(sites, sites.var, "reliability", default=1.0)
+    return _projection_column(sites, "var", "reliability", default=1.0)
 
 
 def projection_param(sites: AnnData, name: str) -> str | None:
@@ -265,7 +271,9 @@ def projection_param(sites: AnnData, name: str) -> str | None:
     return sites.uns.get("projection", {}).get(name)
 
 
-def _projection_column(sites: AnnData, table: pd.DataFrame, name: str, *, default: float) -> np.ndarray:
+def _projection_column(sites: AnnData, axis: str, name: str, *, default: float) -> np.ndarray:
+    load_annotations(sites)
+    table = getattr(sites, axis)
     column = f"{sites.uns.get('projection', {}).get('atlas_key')}_{name}"
     return table[column].to_numpy(type(default)) if column in table else np.full(len(table), default)
 

@@ -30,7 +30,7 @@ def check_key(key: str) -> None:
 @contextmanager
 def all_or_nothing(data: Any) -> Iterator[None]:
     """Undo what was written to `obs`, `obsm` and `uns` if an error or an interrupt cuts the writing short."""
-    obs, obsm, uns = data.obs.copy(deep=False), dict(data.obsm), dict(data.uns)
+    obs, obsm, uns = data.obs.copy(deep=False), dict(data.obsm), data.uns.copy()
     try:
         yield
     except BaseException:

@@ -1,12 +1,16 @@
 """The sites that each cell may have come from."""
 
+import numpy as np
 from scipy import sparse
 
 from .._cells import Cells, find_cells
+from .._options import check_fits
 from .._slots.atlas import read_map
 from .._slots.modalities import Data
 from ..transport.positions import sites_above
 from ._posterior import calibrated
+
+_BYTES_PER_ENTRY = 10  # in its block, and again once the blocks are stacked
 
 
 def likely_sites(
@@ -50,7 +54,9 @@ def likely_sites(
     """
     stored = read_map(adata, atlas_key)
     rows = find_cells(adata.obs_names, slice(None) if cells is None else cells)
-    sets = sites_above(*calibrated(adata, stored, rows, known=known, mass=mass))
-    sets = sparse.csr_array(sets.multiply(~stored.empty[rows, None]))
-    sets.eliminate_zeros()
-    return sets
+    posterior, threshold = calibrated(adata, stored, rows, known=known, mass=mass)
+    is_placed, step = ~stored.empty[rows], max(1, len(rows) // 100)
+    n_entries = step * sites_above(posterior.select(np.s_[::step]), threshold, is_placed[::step]).nnz
+    what = f"About {n_entries:,} likely sites of {len(rows):,} cells"
+    check_fits(_BYTES_PER_ENTRY * n_entries, what, "Ask for some `cells`, or for less `mass`.")
+    return sites_above(posterior, threshold, is_placed)

@@ -7,6 +7,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._cells import Cells, find_cells
+from .._options import check_fits
 from .._slots.atlas import read_map
 
 
@@ -42,8 +43,13 @@ def plan(
     factored = read_map(adata, atlas_key).plan
     if cells is not None:
         factored = factored.select(find_cells(adata.obs_names, cells))
+    n_cells, n_sites = factored.shape
     if top_k is None:
+        remedy = "Ask for some `cells`, or for each cell's `top_k` sites."
+        check_fits(4 * n_cells * n_sites, f"The plan of {n_cells:,} cells by {n_sites:,} sites", remedy)
         return factored.dense()
     if not isinstance(top_k, Integral) or top_k < 1:
         raise ValueError(f"top_k={top_k!r} must be a whole number, 1 or more.")
+    what = f"The top {top_k:,} sites of {n_cells:,} cells"
+    check_fits(12 * n_cells * min(top_k, n_sites), what, "Ask for some `cells`, or lower `top_k`.")
     return factored.top(top_k)

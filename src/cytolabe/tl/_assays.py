@@ -15,11 +15,15 @@ from .._slots.atlas import StoredMap
 from .._slots.fused import slug
 from .._slots.modalities import Data, find_modality, per_modality
 from ..transport.programs import Programs
-from ._markers import Weights, denoise, fit_programs, match_atlas, no_overlap, read_markers
+from ..transport.selection import sample
+from ._marker_reader import AssayMarkers, MarkerReader
+from ._markers import Weights, fit_programs, match_atlas, no_overlap, read_markers
 
 MarkerNames: TypeAlias = str | Iterable[str] | Mapping[str, Iterable[str]]
 
 ONLY_ASSAY = "cells"
+FIT_CELLS = 32_768
+_FEWEST_OF_A_KIND = 2048
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Assay:
         """How messages name it."""
         return "adata" if self.name == ONLY_ASSAY else f"mdata[{self.name!r}]"
 
+    def record(self, cells: Expression) -> dict[str, Any]:
+        """What `as_mapped` reads."""
+        constant = is_gene(self.adata) & ~cells.informative
+        return {"name": self.name, "constant_genes": cells.names[constant].to_numpy(object)}
+
     def as_mapped(self, stored: StoredMap, layer: str | None, normalize: Normalize = "auto") -> Expression:
         """Counts keep the scale that they had when mapped, whichever cells and genes were dropped since."""
         params, target = stored.record["params"], stored.record["target_sum"].get(slug(self.name))
@@ -65,15 +74,16 @@ class Assay:
 class Inputs:
     """The markers of every assay, side by side; a cell that lacks an assay has its means.
 
-    `values` and `denoised` leave out the `empty` cells, which have no assay at all.
+    `values` and `denoised` are those of the cells that the mask `sampled` picks; `reader` reads any.
     """
 
     table: pd.DataFrame
+    reader: MarkerReader
+    sampled: np.ndarray
     values: np.ndarray
     denoised: np.ndarray | None
     site_values: np.ndarray
-    empty: np.ndarray
-    totals: np.ndarray | None
+    failed_sites: np.ndarray
     record: dict[str, Any]
 
 
@@ -81,24 +91,32 @@ def read_inputs(
     data: Data,
     atlas: Data,
     params: Mapping[str, Any],
+    rng: np.random.Generator,
     *,
     markers: MarkerNames | None,
-    weights: Weights | None = None,
-    programs_rng: np.random.Generator | None = None,
+    weights: Weights | None,
+    batches: np.ndarray,
+    with_programs: bool,
 ) -> Inputs:
-    """Read the markers as `params` of `map_to_atlas` say; given `programs_rng`, try to denoise them too."""
+    """Read the markers as `params` of `map_to_atlas` say; `with_programs`, try to denoise them too."""
+    pairs = list(_pairs(data, atlas, params, markers, weights))
+    expressions = [
+        Expression.of(
+            assay.adata, per_modality(params.get("layer"), assay.name), params["normalize"], assay.what
+        )
+        for assay, _, _ in pairs
+    ]
+    measured = [assay.rows[~cells.empty] for (assay, _, _), cells in zip(pairs, expressions, strict=True)]
+    empty = _not_among(measured, data.n_obs)
+    sampled = _sample(empty, measured, batches, rng)
     record: dict[str, Any] = {"assays": {}, "target_sum": {}}
-    tables, blocks, cleaned, site_values, left_out = [], [], [], [], []
-    for assay, sites, options in _pairs(data, atlas, params, markers, weights):
-        layer, atlas_layer = (per_modality(params.get(name), assay.name) for name in ("layer", "atlas_layer"))
-        cells = Expression.of(assay.adata, layer, params["normalize"], assay.what)
+    found, assays = [], []
+    for (assay, sites, options), cells in zip(pairs, expressions, strict=True):
+        atlas_layer = per_modality(params.get("atlas_layer"), assay.name)
         reference = Expression.of(sites, atlas_layer, params["normalize"], "atlas")
-        shared = read_markers(assay.adata, sites, cells, reference, **options)
-        entry: dict[str, Any] = {
-            "name": assay.name,
-            "constant_genes": cells.names[is_gene(assay.adata) & ~cells.informative].to_numpy(object),
-        }
-        learned = fit_programs(shared, cells, programs_rng) if programs_rng else None
+        rows = np.flatnonzero(sampled[assay.rows] & ~cells.empty)
+        shared = read_markers(assay.adata, sites, cells, reference, rows=rows, **options)
+        entry, learned = assay.record(cells), fit_programs(shared, cells, rng) if with_programs else None
         if learned:
             entry |= {
                 "programs": asdict(learned[0]),
@@ -106,60 +124,62 @@ def read_inputs(
             }
         record["assays"][slug(assay.name)] = entry
         record["target_sum"] |= {slug(assay.name): cells.target, "atlas": reference.target}
-        rows = assay.rows[~cells.empty]
-        tables.append(shared.table.assign(assay=assay.name, mean=shared.cells.mean(axis=0, dtype=np.float64)))
-        blocks.append((rows, shared.cells))
-        cleaned.append((rows, denoise(shared.cells, cells, *learned) if learned else shared.cells))
-        site_values.append(shared.sites)
-        left_out.append((shared.unmatched, shared.constant))
-    table = pd.concat(tables)
-    values, empty = _side_by_side(blocks, table, data.n_obs)
-    has_programs = any("programs" in entry for entry in record["assays"].values())
+        means = shared.cells.mean(axis=0, dtype=np.float64)
+        found.append(replace(shared, table=shared.table.assign(assay=assay.name, mean=means)))
+        assays.append(AssayMarkers(assay.what, cells, assay.rows, shared.columns, means, learned))
     record["normalized"] = {name: target > 0 for name, target in record["target_sum"].items()}
-    record["unmatched_markers"], record["constant_markers"] = map(np.concatenate, zip(*left_out, strict=True))
-    denoised = _side_by_side(cleaned, table, data.n_obs)[0] if has_programs else None
-    totals = cells.totals if cells.target and isinstance(data, AnnData) else None
-    return Inputs(table, values, denoised, np.hstack(site_values), empty, totals, record)
+    record["unmatched_markers"] = np.concatenate([each.unmatched for each in found])
+    record["constant_markers"] = np.concatenate([each.constant for each in found])
+    reader = MarkerReader(assays, empty)
+    return Inputs(
+        pd.concat([each.table for each in found]),
+        reader,
+        sampled,
+        reader.read(False, sampled) if isinstance(data, MuData) else found[0].cells,
+        reader.read(True, sampled) if any(each.programs for each in assays) else None,
+        np.hstack([each.sites for each in found]),
+        np.all([each.failed_sites for each in found], axis=0),
+        record,
+    )
 
 
-def read_again(
-    data: Data, stored: StoredMap, *, denoised: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The stored fit's markers in the cells of `data` that are not empty; which are empty; their totals."""
-    table, blocks = stored.record["markers"], []
-    for name in table["assay"].unique():
+def stored_reader(data: Data, stored: StoredMap, *, denoised: bool) -> MarkerReader:
+    """The reader of a stored fit's markers in `data`, which need hold other genes only if `denoised`."""
+    table, assays = stored.record["markers"], []
+    for name, own in table.groupby("assay", sort=False, observed=True):
         layer, entry = stored.record["params"].get("layer"), stored.record["assays"][slug(name)]
-        assay = Assay.of(data, name, layer)
+        assay, programs = Assay.of(data, name, layer), None
         cells = assay.as_mapped(stored, per_modality(layer, name))
-        columns = find_genes(assay.adata, table["cell_name"][table["assay"] == name], None, assay.what)
-        values = cells.dense(columns, np.flatnonzero(~cells.empty))
+        columns = find_genes(assay.adata, own["cell_name"], None, assay.what)
         if denoised and "programs" in entry:
             others = find_genes(assay.adata, entry["program_genes"], None, assay.what)
-            values = denoise(values, cells, Programs(**entry["programs"]), others)
-        if not np.isfinite(values).all():
-            raise ValueError(f"{assay.what} has NaN or infinite values. Remove those cells, or fill them in.")
-        blocks.append((assay.rows[~cells.empty], values))
-    totals = cells.totals if cells.target and isinstance(data, AnnData) else None
-    return *_side_by_side(blocks, table, data.n_obs), totals
-
-
-def _side_by_side(
-    blocks: list[tuple[np.ndarray, np.ndarray]], table: pd.DataFrame, n_cells: int
-) -> tuple[np.ndarray, np.ndarray]:
-    empty = np.ones(n_cells, bool)
-    for rows, _ in blocks:
-        empty[rows] = False
-    if len(blocks) == 1 and (np.diff(blocks[0][0]) > 0).all():
-        return blocks[0][1], empty
-    values, place, start = (
-        np.tile(table["mean"].to_numpy(np.float32), ((~empty).sum(), 1)),
-        np.cumsum(~empty) - 1,
-        0,
+            programs = Programs(**entry["programs"]), others
+        assays.append(AssayMarkers(assay.what, cells, assay.rows, columns, own["mean"].to_numpy(), programs))
+    return MarkerReader(
+        assays, _not_among([each.cells[~each.expression.empty] for each in assays], data.n_obs)
     )
-    for rows, block in blocks:
-        values[place[rows], start : start + block.shape[1]] = block
-        start += block.shape[1]
-    return values, empty
+
+
+def totals_to_store(data: Data, reader: MarkerReader) -> np.ndarray | None:
+    """Each cell's total, if `data` is an AnnData of counts."""
+    cells = reader.assays[0].expression
+    return cells.totals if cells.target and isinstance(data, AnnData) else None
+
+
+def _not_among(groups: list[np.ndarray], n_cells: int) -> np.ndarray:
+    return np.bincount(np.concatenate(groups), minlength=n_cells) == 0
+
+
+def _sample(
+    empty: np.ndarray, measured: list[np.ndarray], batches: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A mask of the cells to learn on, which holds enough of each assay and batch however rare it is."""
+    filled, sampled = np.flatnonzero(~empty), np.zeros(len(empty), bool)
+    sampled[filled[sample(len(filled), rng, FIT_CELLS)]] = True
+    for kind in (*measured, *(filled[batches[filled] == batch] for batch in range(batches.max() + 1))):
+        if sampled[kind].sum() < min(len(kind), _FEWEST_OF_A_KIND):
+            sampled[kind[sample(len(kind), rng, _FEWEST_OF_A_KIND)]] = True
+    return sampled
 
 
 def _pairs(

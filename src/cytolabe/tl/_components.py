@@ -31,5 +31,9 @@ def read_components(cells: Expression, rng: np.random.Generator) -> tuple[Compon
         genes = np.sort(genes[np.argsort(-excess_variance(cells, genes))[:N_GENES]])
     values = cells.dense(genes, rows[sample(len(rows), rng)])
     components = Components.fit(values, rng)
-    blocks = [values] if len(values) == len(rows) else (block for _, block in cells.blocks(genes, rows))
-    return components, np.vstack([components(block) for block in blocks], dtype=np.float32), genes
+    scores = (
+        [components(values)]
+        if len(values) == len(rows)
+        else (x for _, x in cells.map(components, genes, rows))
+    )
+    return components, np.vstack(list(scores), dtype=np.float32), genes

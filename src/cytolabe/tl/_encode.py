@@ -1,6 +1,7 @@
 """Turn cells into points again, with a stored fit."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ from .._genes import preview
 from .._slots.atlas import StoredMap
 from .._slots.modalities import Data, obs_groups
 from ..transport.costs import embed, scale_batches
-from ._assays import read_again
+from ..transport.threads import in_place
+from ._assays import stored_reader, totals_to_store
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Encoded:
                 "This needs a result of `map_to_atlas`; "
                 "a reconstruction depends on all its cells and genes at once."
             )
-        values, empty, totals = read_again(data, stored, denoised=denoised)
+        reader = stored_reader(data, stored, denoised=denoised)
+        values, empty = reader.read(denoised), reader.empty
         batches = np.zeros(len(values), int)
         if "batch_key" in record["params"]:
             codes, names = obs_groups(data, record["params"]["batch_key"], "batch_key")
@@ -40,12 +43,8 @@ class Encoded:
                     f"The fit has no batch {preview(names[known < 0])}. Map a new batch with `map_to_atlas`."
                 )
             batches = known[codes[~empty]]
-        return cls(
-            stored,
-            scale_batches(stored.scalers("denoised" if denoised else "measured"), values, batches),
-            empty,
-            totals,
-        )
+        scale = partial(scale_batches, stored.scalers("denoised" if denoised else "measured"))
+        return cls(stored, in_place(scale, values, batches), empty, totals_to_store(data, reader))
 
     def points(self, used: np.ndarray | bool = True) -> np.ndarray:
         """The cells' points over the markers that are `used`."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._expression import Normalize
 from .._lazy import load_annotations
 from .._options import check_choice, copy_of, positive, share, share_or_auto, site_density, wants_matrix
-from .._sites import coordinates_of, slides_of
+from .._sites import coordinates_of, slides_of, without_failed
 from .._slots.atlas import evidence_record, scalers_record, solution_record, write_map
 from .._slots.modalities import Data
 from .._slots.record import check_key
@@ -20,9 +20,9 @@ from ..transport.finish import Sites
 from ..transport.mapping import Options, fit_map
 from ..transport.solver import MAX_PASSES, TOLERANCE
 from ..transport.threads import all_cores
-from ._assays import MarkerNames, read_inputs
+from ._assays import MarkerNames, read_inputs, totals_to_store
 from ._markers import Weights
-from ._query import make_query, with_structure
+from ._query import make_query, read_batches, with_structure
 from ._report import report_search, report_solve
 
 
@@ -214,20 +214,24 @@ def map_to_atlas(
     sites = Sites(
         coordinates_of(atlas, spatial_key), slides, site_density(atlas, density, params.get("atlas_layer"))
     )
+    batches, batch_names = read_batches(adata, batch_key)
     with all_cores():
         inputs = read_inputs(
             adata,
             atlas,
             params,
+            generator,
             markers=markers,
             weights=None if isinstance(weights, str) else weights,
-            programs_rng=generator if options.may_denoise and not fused_key else None,
+            batches=batches,
+            with_programs=options.may_denoise and not fused_key,
         )
-        query, batch_names = make_query(adata, inputs, params)
+        sites = without_failed(sites, inputs.failed_sites)
+        query = make_query(adata, inputs, batches, batch_names, params)
         if options.denoise and query.denoised is None:
             raise ValueError("denoise=True needs 200 cells and 100 varying genes that are not markers.")
         if options.structure:
-            query = with_structure(query, adata, sites, params, generator)
+            query = with_structure(query, adata, inputs, sites, generator)
         weight = inputs.table["weight"].to_numpy()
         fit = fit_map(query, inputs.site_values, sites, weight, options, generator, with_matrix=with_matrix)
     settled = ("temperature", "relax", "relax_cells", "smooth", "denoise")
@@ -244,7 +248,7 @@ def map_to_atlas(
     }
     if options.temperature is None:
         report_search(record)
-    report_solve(record, inputs.empty)
+    report_solve(record, query.empty)
     result = copy_of(adata) if copy else adata
     write_map(
         result,
@@ -252,7 +256,7 @@ def map_to_atlas(
         record,
         fit.placed,
         site_names=atlas.obs_names,
-        empty=inputs.empty,
-        totals=inputs.totals,
+        empty=query.empty,
+        totals=totals_to_store(adata, inputs.reader),
     )
     return result if copy else None

@@ -23,7 +23,7 @@ Weights: TypeAlias = Mapping[str, float] | pd.Series | Iterable[float]
 
 @dataclass(frozen=True)
 class Markers:
-    """Marker values in the cells that are not empty, and at the sites.
+    """Marker values in the `rows` of the cells, and at the sites.
 
     `table` is indexed by the atlas's names, and has each one's `cell_name` and `weight`. `columns` are the
     markers' columns in the cells.
@@ -31,8 +31,10 @@ class Markers:
 
     table: pd.DataFrame
     columns: np.ndarray
+    rows: np.ndarray
     cells: np.ndarray
     sites: np.ndarray
+    failed_sites: np.ndarray
     unmatched: np.ndarray
     constant: np.ndarray
 
@@ -64,8 +66,13 @@ def read_markers(
     gene_symbols: str | None,
     atlas_gene_symbols: str | None,
     among: np.ndarray | None = None,
+    rows: np.ndarray | None = None,
 ) -> Markers:
-    """Match names, drop what cannot be evidence, and read the values; `among` masks the atlas's genes."""
+    """Match names, drop what cannot be evidence, and read the values.
+
+    `among` masks the atlas's genes. `rows` are the cells to read, by default all that are not empty.
+    """
+    rows = np.flatnonzero(~cells.empty) if rows is None else rows
     cell_column = match_atlas(adata, atlas, gene_symbols, atlas_gene_symbols)
     names = as_names(str(name) for name in spellings(atlas, atlas_gene_symbols, "atlas")[0])
     if (cell_column < 0).all():
@@ -87,8 +94,11 @@ def read_markers(
     if markers is None and weights is None and len(used) > MOST_MARKERS:
         excess = excess_variance(sites, used) * excess_variance(cells, cell_column[used])
         shared = used = np.sort(used[np.argsort(-excess)[:MOST_MARKERS]])
-    cell_values, site_values = cells.dense(cell_column[used], np.flatnonzero(~cells.empty)), sites.dense(used)
-    varies = _varies(cell_values, names[used], "adata") & _varies(site_values, names[used], "atlas")
+    cell_values, site_values = cells.dense(cell_column[used], rows), sites.dense(used)
+    site_values[sites.unmeasured] = 0
+    varies = _varies(cell_values, names[used], "adata") & _varies(
+        site_values[~sites.failed_sites], names[used], "atlas"
+    )
     if not varies.any():
         raise ValueError(
             "No marker of positive weight varies both among the cells and among the sites, so nothing can "
@@ -100,21 +110,21 @@ def read_markers(
             cell_values.compress(varies, 1),
             site_values.compress(varies, 1),
         )
-    logger.info("Mapping on %d markers; %d atlas genes have no match.", len(used), len(unmatched))
+    lost = f"; the cells have no single gene named {preview(names[unmatched])}" if len(unmatched) else ""
+    logger.log(logging.WARNING if lost else logging.INFO, "Mapping on %d markers%s.", len(used), lost)
     table = pd.DataFrame(
         {"cell_name": list(adata.var_names[cell_column[used]]), "weight": weight[used]},
         index=list(names[used]),
     )
     left_out = (names[genes].to_numpy(object) for genes in (unmatched, np.setdiff1d(shared, used)))
-    return Markers(table, cell_column[used], cell_values, site_values, *left_out)
+    return Markers(table, cell_column[used], rows, cell_values, site_values, sites.failed_sites, *left_out)
 
 
 def fit_programs(
     markers: Markers, cells: Expression, rng: np.random.Generator
 ) -> tuple[programs.Programs, np.ndarray] | None:
     """Learn to predict the markers from other genes, and return those genes' columns; `None` if too few."""
-    others = np.setdiff1d(np.flatnonzero(cells.informative), markers.columns)
-    rows = np.flatnonzero(~cells.empty)
+    others, rows = np.setdiff1d(np.flatnonzero(cells.informative), markers.columns), markers.rows
     if len(others) < programs.FEWEST_GENES or len(rows) < programs.FEWEST_CELLS:
         return None
     means, variances = cells.moments
@@ -128,16 +138,6 @@ def fit_programs(
         cells.dense(others[top], rows[some]), expected[top] ** 0.5, markers.cells[some], rng
     )
     return predict, others[top]
-
-
-def denoise(
-    values: np.ndarray, cells: Expression, predict: programs.Programs, columns: np.ndarray
-) -> np.ndarray:
-    """Average the markers of the cells that are not empty with what their other genes predict."""
-    result = np.empty_like(values)
-    for place, block in cells.blocks(columns, np.flatnonzero(~cells.empty)):
-        result[place] = (values[place] + predict(block)) / 2
-    return result
 
 
 def excess_variance(expression: Expression, columns: np.ndarray) -> np.ndarray:

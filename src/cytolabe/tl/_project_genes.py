@@ -1,22 +1,29 @@
 """Predict genes' patterns on the tissue."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from contextlib import contextmanager
+from os import PathLike
+from typing import Any, Literal
 
 import numpy as np
 from anndata import AnnData
 
-from .._expression import Normalize
+from .._blocks import Block
+from .._expression import Expression, Normalize, dense_tiles
 from .._genes import find_genes
-from .._options import probability, share_or_auto
+from .._options import check_fits, probability, share_or_auto
+from .._progress import progress
+from .._settings import settings
 from .._sites import on_sites
 from .._slots.atlas import read_map, write_projection
 from .._slots.modalities import Data
-from ..transport.intervals import half_width, local_scale
-from ..transport.neighbors import Neighbors
+from .._tasks import is_dask
+from .._zarr import CHUNK_COLUMNS, streamed
+from ..transport.intervals import half_width
+from ..transport.plan import Plan
+from ..transport.projection import GeneSums, Patterns, noise_genes
 from ._assays import Assay
 
-_N_NOISE_GENES = 32
 _FEWEST_FOR_A_CONSTANT = 20
 
 
@@ -31,6 +38,7 @@ def project_genes(
     gene_symbols: str | None = None,
     normalize: Normalize = "auto",
     smooth: float | Literal["auto"] = "auto",
+    store: str | PathLike | None = None,
     atlas_key: str = "atlas",
 ) -> AnnData:
     """Predict each gene at each site, as the mean over cells weighted by the plan.
@@ -57,6 +65,9 @@ def project_genes(
         `"auto"` normalises counts as the mapping did, and leaves other values as they are.
     smooth
         The share of each value taken from neighbouring sites. `"auto"` is what the mapping chose.
+    store
+        A new zarr store to write the result to as it is computed, so that it need not fit in memory. The
+        matrices of the object returned are then Dask arrays that read from it.
     atlas_key
         The `key_added` of the mapping.
 
@@ -85,60 +96,100 @@ def project_genes(
     (3000, 2)
     """
     stored, assay = read_map(adata, atlas_key), Assay.of(adata, modality, layer)
-    coordinates, share = stored.coordinates(atlas), share_or_auto("smooth", smooth, highest=0.99)
+    stored.coordinates(atlas)
+    share = share_or_auto("smooth", smooth, highest=0.99)
     share = stored.record["smooth"] if share is None else share
-    width = (
-        None
-        if level is None
-        else half_width(probability("level", level), stored.record["residual_quantiles"])
-    )
-    columns = None if genes is None else find_genes(assay.adata, genes, gene_symbols, assay.what)
-    var = (assay.adata.var if columns is None else assay.adata.var.iloc[columns]).copy()
-    expression, n_genes = assay.as_mapped(stored, layer, normalize), len(var)
-    # Of a MuData, a cell that is empty in this modality was not measured by it.
-    rows = np.flatnonzero(~(stored.empty[assay.rows] | (expression.empty & (assay.adata is not adata))))
-    if not len(rows):
-        raise ValueError("There is no cell with any expression to project. Check how `adata` was subset.")
-    moments, noise = np.zeros((2, n_genes)), np.random.default_rng(0)
-
-    def tiles() -> Iterator[tuple[slice, np.ndarray]]:
-        """Values, their squares if intervals need them, and pure noise that shows what sampling does."""
-        for cells, tile in expression.tiles(columns, rows):
-            squares = tile**2
-            moments[:] += tile.sum(axis=0, dtype=np.float64), squares.sum(axis=0, dtype=np.float64)
-            extra = noise.standard_normal((len(tile), _N_NOISE_GENES), np.float32)
-            yield cells, np.hstack([tile, squares, extra] if width else [tile, extra])
-
-    n_values = n_genes * (2 if width else 1) + _N_NOISE_GENES
-    means, mass = stored.plan.select(assay.rows[rows]).site_means(tiles(), n_values)
-    pattern_variance = Neighbors(coordinates, stored.sites.slides).smooth_in_place(means, share)
-    values = np.ascontiguousarray(means[:, :n_genes])
-    variance = np.maximum(moments[1] / len(rows) - (moments[0] / len(rows)) ** 2, 0)
-    by_chance = variance * pattern_variance[-_N_NOISE_GENES:].mean()
-    reliability = np.where(
-        variance > 1e-6 * moments[1] / len(rows), 1 - by_chance / (pattern_variance[:n_genes] + 1e-30), 0
-    )
-
-    # The same count in many cells is no count of molecules; normalising would only print depth onto it.
-    constants = expression.constants if columns is None else expression.constants[columns]
-    can_tell = expression.target > 0 and len(rows) >= _FEWEST_FOR_A_CONSTANT
-    is_constant = (constants != 0) & can_tell & expression.has_values[rows].all()
-    values[:, is_constant], reliability[is_constant] = constants[is_constant], 0
-
-    projected = on_sites(atlas, values, var)
-    if width:
-        margin = width * local_scale(
-            values, means[:, n_genes : 2 * n_genes], np.sqrt(variance, dtype=np.float32)
+    width, layers = 0.0, []
+    if level is not None:
+        width = half_width(probability("level", level), stored.record["residual_quantiles"])
+        layers = ["lower", "upper"]
+    columns = np.arange(assay.adata.n_vars)
+    if genes is not None:
+        columns = find_genes(assay.adata, genes, gene_symbols, assay.what)
+    projected = on_sites(atlas, None, assay.adata.var.iloc[columns].copy())
+    with _in_memory(projected, layers) if store is None else streamed(projected, store, layers) as outputs:
+        expression = assay.as_mapped(stored, layer, normalize)
+        # Of a MuData, a cell that is empty in this modality was not measured by it.
+        rows = np.flatnonzero(~(stored.empty[assay.rows] | (expression.empty & (assay.adata is not adata))))
+        if not len(rows):
+            raise ValueError("There is no cell with any expression to project. Check how `adata` was subset.")
+        plan, reliability = stored.plan.select(assay.rows[rows]), np.empty(len(columns))
+        neighbors, noise = stored.sites.neighbors(), noise_genes(len(rows))
+        for panel in progress(_panels(projected, expression, len(outputs)), "Panels of genes"):
+            sums = _sum_genes(plan, expression, columns[panel], rows, noise, with_scale=bool(layers))
+            patterns = sums.into_patterns(plan.bias, neighbors, share)
+            _keep_constants(patterns, expression, columns[panel], rows)
+            outputs[0][:, panel], reliability[panel], mass = (
+                patterns.means,
+                patterns.reliability,
+                patterns.mass,
+            )
+            if patterns.scale is not None:
+                outputs[1][:, panel] = patterns.means - width * patterns.scale
+                outputs[2][:, panel] = patterns.means + width * patterns.scale
+            del sums, patterns
+        write_projection(
+            projected,
+            atlas_key,
+            stored,
+            mass=mass,
+            reliability=reliability,
+            smooth=share,
+            target=expression.target,
         )
-        margin[:, is_constant] = 0
-        projected.layers["lower"], projected.layers["upper"] = values - margin, values + margin
-    write_projection(
-        projected,
-        atlas_key,
-        stored,
-        mass=mass,
-        reliability=reliability.clip(0, 1),
-        smooth=share,
-        target=expression.target,
-    )
     return projected
+
+
+@contextmanager
+def _in_memory(projected: AnnData, layers: list[str]) -> Iterator[list[Any]]:
+    """Lend arrays to fill, for `X` and `layers`."""
+    check_fits(
+        4 * projected.n_obs * projected.n_vars * (1 + len(layers)),
+        f"{projected.n_vars:,} genes at {projected.n_obs:,} sites",
+        "Name fewer `genes`, or write them to disk with `store='genes.zarr'`.",
+    )
+    outputs = [np.empty(projected.shape, np.float32) for _ in range(1 + len(layers))]
+    yield outputs
+    projected.X = outputs[0]
+    projected.layers.update(zip(layers, outputs[1:], strict=True))
+
+
+def _panels(projected: AnnData, expression: Expression, n_outputs: int) -> list[slice]:
+    """As many genes at a time as the memory setting has room for, in the copies that merging sums takes."""
+    copies = n_outputs * (16 if is_dask(expression.matrix) else 4)
+    width = max(1, settings.memory // (4 * copies * projected.n_obs))
+    width = width // CHUNK_COLUMNS * CHUNK_COLUMNS or width
+    return [slice(start, start + width) for start in range(0, projected.n_vars, width)]
+
+
+def _sum_genes(
+    plan: Plan,
+    expression: Expression,
+    columns: np.ndarray,
+    rows: np.ndarray,
+    noise: np.ndarray,
+    *,
+    with_scale: bool,
+) -> GeneSums:
+    names, sites, potential = expression.names[columns], plan.site_factors, plan.potential
+
+    def of_block(block: Block, factors: np.ndarray, masses: np.ndarray, noise: np.ndarray) -> GeneSums:
+        rows = Plan(factors, sites, potential, masses)
+        return GeneSums.of(rows, dense_tiles(block, names), noise, len(names), with_scale)
+
+    per_cell = plan.cell_factors, plan.masses, noise
+    return expression.reduce(of_block, GeneSums.merged, columns, rows, *per_cell, description="Projecting")
+
+
+def _keep_constants(
+    patterns: Patterns, expression: Expression, columns: np.ndarray, rows: np.ndarray
+) -> None:
+    """The same count in many cells is no count of molecules; normalising would only print depth onto it."""
+    if expression.target and len(rows) >= _FEWEST_FOR_A_CONSTANT and expression.has_values[rows].all():
+        constant = np.flatnonzero(expression.constants[columns])
+        patterns.means[:, constant], patterns.reliability[constant] = (
+            expression.constants[columns[constant]],
+            0,
+        )
+        if patterns.scale is not None:
+            patterns.scale[:, constant] = 0

@@ -11,7 +11,7 @@ from .._expression import Expression, Normalize
 from .._genes import find_genes
 from .._options import positive
 from .._sites import coordinates_of, slides_of
-from ..transport.costs import Standardizer, common_scale, embed
+from ..transport.costs import Standardizer, embed
 from ..transport.neighbors import Neighbors
 from ..transport.panel import forward_selection
 from ..transport.positions import NEIGHBOR_SHARE
@@ -77,7 +77,11 @@ def rank_markers(
         Expression.of(adata, layer, normalize, "adata"),
         Expression.of(atlas, atlas_layer, normalize, "atlas"),
     )
-    neighbors = Neighbors(coordinates_of(atlas, spatial_key), slides_of(atlas, library_key)[0])
+    usable = ~sites.failed_sites
+    neighbors = Neighbors(
+        coordinates_of(atlas, spatial_key)[usable], slides_of(atlas, library_key)[0][usable]
+    )
+    rows = np.flatnonzero(~cells.empty)
     shared = read_markers(
         adata,
         atlas,
@@ -85,6 +89,7 @@ def rank_markers(
         sites,
         markers=None,
         weights=None,
+        rows=rows[sample(len(rows), generator)],
         gene_symbols=gene_symbols,
         atlas_gene_symbols=atlas_gene_symbols,
     )
@@ -105,12 +110,12 @@ def rank_markers(
             "Ask for fewer, or widen `candidates`."
         )
 
-    some, at = sample(len(shared.cells), generator), sample(atlas.n_obs, generator)
-    scaled = common_scale("correlation", shared.cells[some], shared.sites, np.ones(atlas.n_obs, bool))
+    at = sample(usable.sum(), generator)
+    scaled = [Standardizer.fit(values)(values) for values in (shared.cells, shared.sites[usable])]
     cell_points, site_points = (embed("correlation", side, np.ones(len(shared.columns))) for side in scaled)
     plan = solve(cell_points, site_points[at], _TEMPERATURE, relax=0.5, tolerance=1e-2).plan
     target = plan.cell_means((neighbors.smoother(NEIGHBOR_SHARE) @ scaled[1])[at])
-    values = np.vstack([tile for _, tile in cells.tiles(columns, np.flatnonzero(~cells.empty)[some])])
+    values = np.vstack([tile for _, tile in cells.tiles(columns, shared.rows)])
     picks, explained = forward_selection(
         Standardizer.fit(values)(values), target, start=np.arange(len(given)), count=count
     )

@@ -6,7 +6,6 @@ from scipy.stats import false_discovery_control
 from .._slots.atlas import StoredMap, read_map, write_ranking
 from .._slots.modalities import Data
 from ..transport.costs import shaped_like
-from ..transport.neighbors import Neighbors
 from ..transport.patterns import depth_bins, pattern_basis, permutation_test
 from ..transport.plan import Plan, squared_norms
 from ._assays import Assay
@@ -70,8 +69,8 @@ def rank_spatial_genes(
         Assay.of(adata, modality, layer),
         np.random.default_rng(rng),
     )
-    neighbors = Neighbors(stored.coordinates(atlas), stored.sites.slides)
-    smoother = neighbors.smoother(max(stored.record["smooth"], _LEAST_SMOOTHING))
+    stored.coordinates(atlas)
+    smoother = stored.sites.neighbors().smoother(max(stored.record["smooth"], _LEAST_SMOOTHING))
     encoded, expression = Encoded.of(adata, stored, denoised=False), assay.as_mapped(stored, layer)
     rows = np.flatnonzero(~(encoded.empty[assay.rows] | expression.empty))
     if len(rows) < _FEWEST_CELLS:

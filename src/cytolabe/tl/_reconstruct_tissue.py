@@ -12,9 +12,9 @@ from fast_array_utils.conv import to_dense
 from numpy.typing import ArrayLike
 
 from .._expression import Expression, Normalize
-from .._genes import as_names, is_gene
+from .._genes import as_names
 from .._options import copy_of, positive, share_or_auto, site_density, wants_matrix
-from .._sites import coordinates_of, slides_of
+from .._sites import coordinates_of, slides_of, without_failed
 from .._slots.atlas import evidence_record, solution_record, write_map
 from .._slots.record import check_key
 from ..transport.finish import Sites
@@ -22,7 +22,7 @@ from ..transport.reconstruction import ORDERED, Cells, Reconstruction, Settings,
 from ..transport.solver import MAX_PASSES, TOLERANCE
 from ..transport.structure import N_STARTS
 from ..transport.threads import all_cores
-from ._assays import ONLY_ASSAY
+from ._assays import ONLY_ASSAY, Assay
 from ._components import read_components
 from ._markers import Markers, read_markers
 from ._pins import Orientation, read_pins
@@ -144,6 +144,7 @@ def reconstruct_tissue(
         with_matrix = wants_matrix(store_plan, adata.n_obs, sites.n_obs)
         components, scores, genes = read_components(cells, generator)
         shared = _read_any_markers(adata, sites, cells, markers, params)
+        tissue = without_failed(tissue, shared.failed_sites)
         features = (
             components.features(scores, tissue.coordinates)
             if use_rep is None
@@ -152,14 +153,13 @@ def reconstruct_tissue(
         pins = read_pins(orient, adata, cells, sites, tissue.coordinates, gene_symbols) if orient else None
         query = Cells(components, scores, features, shared.cells, pins, cells.empty)
         fit = reconstruct(query, shared.sites, tissue, settings, generator, with_matrix=with_matrix)
-    constant_genes = cells.names[is_gene(adata) & ~cells.informative].to_numpy(object)
     record = {
         "params": {name: value for name, value in params.items() if value is not None},
         **solution_record(fit.solution, tissue, slide_names),
         **evidence_record(shared.table.assign(assay=ONLY_ASSAY, in_sample_r=fit.in_sample_r), None),
         **_structure_record(fit),
         "structure_genes": cells.names[genes].to_numpy(object),
-        "assays": {ONLY_ASSAY: {"name": ONLY_ASSAY, "constant_genes": constant_genes}},
+        "assays": {ONLY_ASSAY: Assay.of(adata, None).record(cells)},
         "unmatched_markers": shared.unmatched,
         "constant_markers": shared.constant,
         "normalized": {ONLY_ASSAY: cells.target > 0},
@@ -205,8 +205,18 @@ def _read_any_markers(
         return read_markers(adata, sites, cells, reference, markers=names, weights=None, **symbols)
     no_names = np.empty(0, object)
     table = pd.DataFrame({"cell_name": pd.Categorical([]), "weight": []}, index=no_names)
-    values = (np.empty((count, 0), np.float32) for count in ((~cells.empty).sum(), sites.n_obs))
-    return Markers(table, np.empty(0, int), next(values), next(values), no_names, no_names)
+    rows = np.flatnonzero(~cells.empty)
+    values = (np.empty((count, 0), np.float32) for count in (len(rows), sites.n_obs))
+    return Markers(
+        table,
+        np.empty(0, int),
+        rows,
+        next(values),
+        next(values),
+        np.zeros(sites.n_obs, bool),
+        no_names,
+        no_names,
+    )
 
 
 def _read_embedding(adata: AnnData, key: str, rows: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Carry annotations across the plan."""
 
+import math
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from fast_array_utils.conv import to_dense
 
-from .._options import check_choice
+from .._options import check_choice, check_fits
 from .._slots.atlas import read_map, write_transfer
 from .._slots.fused import slug
 from .._slots.modalities import Data
@@ -68,12 +69,14 @@ def transfer_labels(
                 raise ValueError(
                     f"obs[{key!r}] has over {_MOST_LABELS:,} labels. Use `get.plan` for single rows."
                 )
+            _check_size(adata, atlas, key, len(labels.categories))
             values = np.where(
                 labels.codes[:, None] < 0,
                 np.float32(np.nan),
                 labels.codes[:, None] == np.arange(len(labels.categories)),
             )
     elif key in source.obsm:
+        _check_size(adata, atlas, key, math.prod(source.obsm[key].shape[1:]))
         values = np.asarray(
             to_dense(source.obsm[key]) if hasattr(source.obsm[key], "nnz") else source.obsm[key], float
         )
@@ -97,6 +100,11 @@ def transfer_labels(
         means /= means.sum(axis=1, keepdims=True)
         codes = np.where(np.isnan(means[:, 0]), -1, means.argmax(axis=1))
         write_transfer(target, atlas_key, name, pd.Categorical.from_codes(codes, dtype=labels.dtype), means)
+
+
+def _check_size(adata: Data, atlas: Data, key: str, n_values: int) -> None:
+    what = f"The {n_values:,} values of {key!r} for each cell and site"
+    check_fits(16 * n_values * (adata.n_obs + atlas.n_obs), what, "Merge labels, or carry fewer columns.")
 
 
 def _means(plan: Plan, values: np.ndarray, to: str) -> np.ndarray:

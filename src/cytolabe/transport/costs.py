@@ -114,13 +114,6 @@ def scale_batches(scalers: list[Scaler], values: np.ndarray, batches: np.ndarray
     return result
 
 
-def common_scale(
-    cost: Cost, cells: np.ndarray, sites: np.ndarray, is_open: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Make the markers of cells and sites comparable; only sites that are open to cells set the scale."""
-    return cell_scaler(cost, cells, sites[is_open])(cells), site_scaler(cost, sites[is_open])(sites)
-
-
 def embed(cost: Cost, scaled: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Points whose squared distances are the cost, over the markers of positive weight."""
     used = weights > 0

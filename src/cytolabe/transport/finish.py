@@ -1,12 +1,17 @@
 """From a solved plan to what is stored for each cell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
+from .cluster import ClusterKernel
+from .neighbors import Neighbors
 from .overlap import Landmarks
 from .placement import Placement, place
 from .plan import Plan
+from .regions import Regions
+from .scores import pearson
+from .selection import sample
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,10 @@ class Sites:
     coordinates: np.ndarray
     slides: np.ndarray
     density: np.ndarray
+
+    def neighbors(self) -> Neighbors:
+        """Among the sites that are open to cells."""
+        return Neighbors(self.coordinates, self.slides, self.density > 0)
 
 
 @dataclass(frozen=True)
@@ -36,25 +45,34 @@ def finish(
     *,
     empty: np.ndarray,
     with_matrix: bool,
-    values: np.ndarray | None = None,
-    at_sites: np.ndarray | None = None,
+    cluster: ClusterKernel | None = None,
 ) -> Placed:
-    """Place the cells of a plan, which are those that are not `empty`; see `place` for `values`."""
-    if values is None or at_sites is None:
-        values, at_sites = np.empty((plan.shape[0], 0), np.float32), np.empty(0, int)
-    matrix = np.empty(plan.shape, np.float32) if with_matrix else None
-    placement = place(
-        plan,
-        temperature,
-        sites.coordinates,
-        values=values,
-        at_sites=at_sites,
-        slides=sites.slides,
-        matrix=matrix,
-    )
-    placement = replace(placement, match=placement.match * landmarks.supply(plan.cell_factors))
+    """Place the cells of a plan, which are those that are not `empty`; on the `cluster`, if it has them."""
+    regions = Regions.fit(sites.coordinates, sites.slides, sites.density > 0)
+
+    def place_rows(rows: Plan, matrix: np.ndarray | None = None) -> Placement:
+        placement = place(rows, temperature, sites.coordinates, sites.slides, regions, matrix)
+        return replace(placement, match=placement.match * landmarks.supply(rows.cell_factors))
+
+    if cluster is None:
+        matrix = np.empty(plan.shape, np.float32) if with_matrix else None
+        placement = place_rows(plan, matrix)
+    else:
+        matrix, blocks = plan.dense() if with_matrix else None, cluster.map(place_rows, plan, "Placing cells")
+        placement = Placement(*map(np.concatenate, zip(*map(astuple, blocks), strict=True)))
     placed = Placed(plan, placement, landmarks, matrix)
     return _with_empty_cells(placed, empty, sites.density) if empty.any() else placed
+
+
+def in_sample_r(
+    plan: Plan, values: np.ndarray, site_values: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """How well the plan predicts the markers that built it; that is no evidence, so samples will do."""
+    cells, is_open = sample(len(values), rng), np.flatnonzero(np.isfinite(plan.potential))
+    sites, plan = is_open[sample(len(is_open), rng)], plan.select(cells)
+    tiles = [(slice(None), (values[cells] - values[cells].mean(axis=0)).astype(np.float32))]
+    means, _ = plan.site_sums(tiles, values.shape[1], sites).into_means(plan.bias[sites])
+    return pearson(means, site_values[sites])
 
 
 def _with_empty_cells(placed: Placed, empty: np.ndarray, density: np.ndarray) -> Placed:
@@ -69,8 +87,10 @@ def _with_empty_cells(placed: Placed, empty: np.ndarray, density: np.ndarray) ->
     log_shares, correction = np.log(shares[is_open]), np.zeros(len(density))
     correction[is_open] = log_shares - plan.potential[is_open]
     correction[is_open] -= correction[is_open].mean()
+    cell_factors = np.zeros((len(empty), plan.cell_factors.shape[1] + 1), plan.cell_factors.dtype)
+    cell_factors[~empty, :-1], cell_factors[empty, -1] = plan.cell_factors, 1
     plan = Plan(
-        np.column_stack([spread_out(plan.cell_factors), empty]),
+        cell_factors,
         np.column_stack([plan.site_factors, correction.astype(plan.site_factors.dtype)]),
         plan.potential,
         None if plan.cell_mass is None else spread_out(plan.cell_mass),

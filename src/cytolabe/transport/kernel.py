@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._progress import progress
 from .._settings import settings
 from .plan import cell_blocks, working_dtype
 from .simd import LOG_FLOOR, exponentiate, normalised_column_sums
@@ -18,12 +19,12 @@ _HEAD_START = 500_000  # entries that the calling thread gets through while its 
 class Kernel:
     """`exp(cell_factors @ site_factors.T + anchor)`, each row divided by its peak.
 
-    As many blocks of cells as fit the memory setting are kept; the rest are rebuilt in every pass. A
-    potential near the anchor is applied as a scaling of the columns, and any other becomes the anchor.
+    With `keep`, as many blocks of cells as fit the memory setting are kept; the rest are rebuilt in every
+    pass. A potential near the anchor scales the columns, and any other becomes the anchor.
     """
 
-    def __init__(self, threads: Threads) -> None:
-        self._threads = threads
+    def __init__(self, threads: Threads, *, keep: bool = True) -> None:
+        self._threads, self._budget = threads, settings.memory * 3 // 4 if keep else 0
         self._layout: tuple[int, int, np.dtype] | None = None
 
     def load(self, cell_factors: np.ndarray, site_factors: np.ndarray) -> None:
@@ -60,7 +61,7 @@ class Kernel:
         row_bytes, threads = n_sites * dtype.itemsize, self._threads
         blocks = cell_blocks(n_cells, row_bytes, threads)
         longest = max(rows.stop - rows.start for rows in blocks)
-        self._kept = [rows for rows in blocks if rows.stop * row_bytes <= settings.memory * 3 // 4]
+        self._kept = [rows for rows in blocks if rows.stop * row_bytes <= self._budget]
         self._rebuilt = blocks[len(self._kept) :]
         n_kept = self._kept[-1].stop if self._kept else 0
         lead = min(_HEAD_START // n_sites, max(n_kept - 1, 0))
@@ -98,7 +99,7 @@ class Kernel:
             total = total + sum(
                 threads.map(lambda rows: reduce(rows, self._matrix[rows], scaling), self._spans)
             )
-        for group in threads.rounds(self._rebuilt):
+        for group in progress(threads.rounds(self._rebuilt), "This pass") if self._rebuilt else ():
             total = total + sum(
                 threads.map(rebuild_and_reduce, list(zip(group, self._scratch, strict=False)))
             )

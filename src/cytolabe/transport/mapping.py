@@ -1,18 +1,24 @@
 """The whole mapping on arrays: choose the settings, solve, and place the cells."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from .cluster import ClusterKernel
 from .costs import Cost, Scaler, cell_scaler, embed, informative_weights, scale_batches, site_scaler
-from .finish import Placed, Sites, finish
+from .finish import Placed, Sites, finish, in_sample_r
 from .neighbors import Neighbors
 from .overlap import Landmarks
-from .scores import group_means, pearson
+from .scores import group_means
 from .selection import Problem, Selection, sample, select
 from .solver import Solution, solve
 from .structure import align
+from .threads import in_place
 
+SEARCH_CELLS = 4096
 _UNCHECKED_TEMPERATURE = 0.1
 
 
@@ -44,8 +50,15 @@ class Query:
 
     Attributes
     ----------
+    sampled
+        The cells on which settings and scales are learned: all of them, unless they are very many.
     values, denoised
-        The markers as measured, and a cleaner estimate of them if there is one.
+        Those cells' markers as measured, and a cleaner estimate of them if there is one.
+    read
+        `read(denoised)` is a new array of every cell's markers.
+    tasks
+        If Dask's workers can read the markers, `tasks(function, denoised, *per_cell)` are the tasks that
+        apply `function` to blocks of them, each with its rows.
     batches
         Cells of a batch are standardised together.
     groups
@@ -56,8 +69,11 @@ class Query:
         For the structure term, points whose distances say how alike the cells are.
     """
 
+    sampled: np.ndarray
     values: np.ndarray
     denoised: np.ndarray | None
+    read: Callable[[bool], np.ndarray]
+    tasks: Callable[..., list[tuple[slice, Any]]] | None
     empty: np.ndarray
     batches: np.ndarray
     groups: np.ndarray | None
@@ -92,51 +108,29 @@ def fit_map(
     with_matrix: bool,
 ) -> Fit:
     """Map the query onto sites whose markers are `site_values`."""
-    cost, is_open = options.cost, np.flatnonzero(sites.density > 0)
-    open_values = site_values[is_open]
+    cost, open_values = options.cost, site_values[sites.density > 0]
     versions = {"measured": query.values} | ({} if query.denoised is None else {"denoised": query.denoised})
-    n_batches = query.batches.max() + 1
+    batches = query.batches[query.sampled]
+    n_batches = batches.max() + 1
     scalers = {
         name: [
-            cell_scaler(cost, values[query.batches == batch] if n_batches > 1 else values, open_values)
+            cell_scaler(cost, values[batches == batch] if n_batches > 1 else values, open_values)
             for batch in range(n_batches)
         ]
         for name, values in versions.items()
     }
+    scaled_sites, selection = site_scaler(cost, open_values)(site_values), None
     candidates = ["denoised"] if options.denoise else list(versions)
-    scaled = [
-        _pooled(scale_batches(scalers[name], versions[name], query.batches), query.groups)
-        for name in candidates
-    ]
-    scaled_sites = site_scaler(cost, open_values)(site_values)
-
-    selection, chosen = None, 0
-    temperature, relax, smooth = (
-        options.temperature or _UNCHECKED_TEMPERATURE,
-        options.relax or 0.0,
-        options.smooth or 0.0,
-    )
+    version, temperature = candidates[0], options.temperature or _UNCHECKED_TEMPERATURE
+    relax, smooth = options.relax or 0.0, options.smooth or 0.0
     if options.temperature is None and len(weights) > 1:
-        neighbors = Neighbors(sites.coordinates[is_open], sites.slides[is_open])
-        some, coherence = sample(len(query.values), rng), neighbors.coherence(open_values)
-        if options.reweight:
-            weights = informative_weights(query.values[some], coherence)
-        shared = query.values[some], open_values, weights, sites.density[is_open], query.confidence[some]
-        problems = [Problem(cost, cells[some], scaled_sites[is_open], *shared) for cells in scaled]
-        # Folds dealt by coherence are alike, and do not depend on the markers' names or order.
-        selection = select(
-            problems, np.argsort(coherence), neighbors, rng, relax=options.relax, smooth=options.smooth
-        )
-        temperature, relax, smooth, chosen = (
-            selection.temperature,
-            selection.relax,
-            selection.smooth,
-            selection.candidate,
-        )
+        scaled = (scale_batches(scalers[name], versions[name], batches) for name in candidates)
+        selection, weights = _search(query, scaled, open_values, scaled_sites, sites, weights, options, rng)
+        version, temperature = candidates[selection.candidate], selection.temperature
+        relax, smooth = selection.relax, selection.smooth
 
-    cell_points, site_points = embed(cost, scaled[chosen], weights), embed(cost, scaled_sites, weights)
-    cell_points *= query.confidence[:, None]
-    del scaled
+    cell_points, cluster = _cell_points(query, version == "denoised", scalers[version], weights, options)
+    site_points = embed(cost, scaled_sites, weights)
     if query.features is not None:
         alignment = align(cell_points, site_points, query.features, sites, rng, share=options.structure)
         cell_points, site_points = alignment.points(options.structure)
@@ -150,9 +144,8 @@ def fit_map(
         tolerance=options.tolerance,
         max_passes=options.max_passes,
         device=options.device,
+        kernel=cluster,
     )
-    # The in-sample fit is no evidence, so on a large problem a sample of the sites will do.
-    scored = is_open[sample(len(is_open), rng, int(np.clip(2**30 // query.values.size, 1024, 8192)))]
     landmarks = Landmarks.fit(cell_points, site_points, sites.density, rng)
     placed = finish(
         solution.plan,
@@ -161,15 +154,59 @@ def fit_map(
         landmarks,
         empty=query.empty,
         with_matrix=with_matrix,
-        values=query.values,
-        at_sites=scored,
+        cluster=cluster,
     )
     settled = replace(
-        options, temperature=temperature, relax=relax, smooth=smooth, denoise=candidates[chosen] == "denoised"
+        options, temperature=temperature, relax=relax, smooth=smooth, denoise=version == "denoised"
     )
-    in_sample_r = pearson(placed.placement.site_means, site_values[scored])
-    return Fit(settled, weights, scalers, selection, solution, placed, in_sample_r)
+    marker_r = in_sample_r(solution.plan.select(query.sampled), query.values, site_values, rng)
+    return Fit(settled, weights, scalers, selection, solution, placed, marker_r)
+
+
+def _search(
+    query: Query,
+    candidates: Iterable[np.ndarray],
+    open_values: np.ndarray,
+    scaled_sites: np.ndarray,
+    sites: Sites,
+    weights: np.ndarray,
+    options: Options,
+    rng: np.random.Generator,
+) -> tuple[Selection, np.ndarray]:
+    """The best settings and candidate, each being the sampled cells' scaled markers; and the weights."""
+    is_open = sites.density > 0
+    neighbors = Neighbors(sites.coordinates[is_open], sites.slides[is_open])
+    some, coherence = sample(len(query.sampled), rng, SEARCH_CELLS), neighbors.coherence(open_values)
+    values, confidence = query.values[some], query.confidence[query.sampled[some]]
+    if options.reweight:
+        weights = informative_weights(values, coherence)
+    groups = None if query.groups is None else query.groups[query.sampled]
+    shared = scaled_sites[is_open], values, open_values, weights, sites.density[is_open], confidence
+    problems = [Problem(options.cost, _pooled(cells, groups)[some], *shared) for cells in candidates]
+    # Folds dealt by coherence are alike, and do not depend on the markers' names or order.
+    order = np.argsort(coherence)
+    return select(problems, order, neighbors, rng, relax=options.relax, smooth=options.smooth), weights
+
+
+def _cell_points(
+    query: Query, denoised: bool, scalers: list[Scaler], weights: np.ndarray, options: Options
+) -> tuple[np.ndarray, ClusterKernel | None]:
+    """Every cell's point; and if Dask's workers could make them, the workers, which keep them."""
+    scale, cost = partial(scale_batches, scalers), options.cost
+    if query.tasks and query.groups is None and query.features is None and options.device == "cpu":
+        tasks = query.tasks(
+            lambda x, batches: embed(cost, scale(x, batches), weights), denoised, query.batches
+        )
+        cluster = ClusterKernel(tasks, has_masses=options.relax_cells > 0)
+        return cluster.gather(), cluster
+    scaled = _pooled(in_place(scale, query.read(denoised), query.batches), query.groups)
+    return in_place(
+        lambda x, factor: embed(cost, x, weights) * factor[:, None], scaled, query.confidence
+    ), None
 
 
 def _pooled(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    return values if groups is None else group_means(values, groups)[groups]
+    """Replace each row by its group's mean."""
+    if groups is not None:
+        np.take(group_means(values, groups), groups, axis=0, out=values, mode="clip")
+    return values

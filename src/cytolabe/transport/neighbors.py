@@ -21,22 +21,30 @@ def site_spacing(distances: np.ndarray) -> float:
 
 
 class Neighbors:
-    """Gaussian weights on each site's nearest sites; they sum to 1 for a typical site, 0 for a stray one."""
+    """Gaussian weights on each site's nearest sites; they sum to 1 for a typical site, 0 for a stray one.
 
-    def __init__(self, coordinates: np.ndarray, slides: np.ndarray | None = None) -> None:
+    A site that is not open has neighbours, but is none to any other.
+    """
+
+    def __init__(
+        self, coordinates: np.ndarray, slides: np.ndarray | None = None, is_open: np.ndarray | None = None
+    ) -> None:
         self._coordinates = coordinates
+        self._is_open = np.ones(len(coordinates), bool) if is_open is None else is_open
         if slides is not None and slides.any():  # one more axis keeps the slides out of each other's reach
             self._coordinates = np.column_stack([coordinates, slides * 1e3 * (np.ptp(coordinates) or 1)])
 
     @cached_property
     def weights(self) -> sparse.csr_array:
         """Sites by sites, with an empty diagonal."""
-        n_sites = len(self._coordinates)
-        k = min(_N_NEIGHBORS, n_sites)
-        distances, indices = KDTree(self._coordinates).query(self._coordinates, range(1, k + 1), workers=-1)
-        weights = np.exp(-0.5 * (distances / (_WIDTH_IN_SPACINGS * site_spacing(distances))) ** 2)
+        n_sites, sources = len(self._coordinates), np.flatnonzero(self._is_open)
+        k = min(_N_NEIGHBORS, len(sources))
+        tree = KDTree(self._coordinates[sources])
+        distances, nearest = tree.query(self._coordinates, range(1, k + 1), workers=-1)
+        indices = sources[nearest]
+        weights = np.exp(-0.5 * (distances / (_WIDTH_IN_SPACINGS * site_spacing(distances[sources]))) ** 2)
         weights[(indices == np.arange(n_sites)[:, None]) | (weights < 1e-12)] = 0
-        weights /= np.median(weights.sum(axis=1)) or 1
+        weights /= np.median(weights.sum(axis=1)[sources]) or 1
         row_starts = np.arange(n_sites + 1) * k
         return sparse.csr_array(
             (weights.astype(np.float32).ravel(), indices.ravel(), row_starts), (n_sites, n_sites)
@@ -49,14 +57,14 @@ class Neighbors:
         return sparse.csr_array(mixed.multiply(1 / mixed.sum(axis=1)[:, None]))
 
     def smooth_in_place(self, values: np.ndarray, share: float) -> np.ndarray:
-        """Apply `smoother(share)` a few columns at a time; return each column's variance over the sites."""
+        """Apply `smoother(share)` a few columns at a time; return each column's variance at open sites."""
         smoother, variance = self.smoother(share) if share else None, np.empty(values.shape[1])
 
         def smooth(columns: slice) -> None:
             part = values[:, columns]
             if smoother is not None:
                 part = values[:, columns] = smoother @ part
-            variance[columns] = part.var(axis=0)
+            variance[columns] = (part if self._is_open.all() else part[self._is_open]).var(axis=0)
 
         with all_cores() as threads:
             for group in threads.rounds(split(values.shape[1], 128)):

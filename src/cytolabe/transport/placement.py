@@ -11,7 +11,7 @@ from .simd import add_and_peak, compiled, exp_below_zero, larger
 
 @dataclass(frozen=True)
 class Placement:
-    """Per cell, but for `site_means`.
+    """Per cell.
 
     Attributes
     ----------
@@ -24,31 +24,24 @@ class Placement:
         Of the row, in bits.
     match
         One minus the cost of the cell's best site over the mean cost of all sites.
-    site_means
-        The plan-weighted means of the given values at the given sites.
     """
 
     site: np.ndarray
     spread: np.ndarray
     entropy: np.ndarray
     match: np.ndarray
-    site_means: np.ndarray
 
 
 def place(
     plan: Plan,
     temperature: float,
     coordinates: np.ndarray,
-    *,
-    values: np.ndarray,
-    at_sites: np.ndarray,
-    slides: np.ndarray | None = None,
+    slides: np.ndarray,
+    regions: Regions,
     matrix: np.ndarray | None = None,
 ) -> Placement:
     """Summarise each row of a plan; if `matrix` is given, also write the rows to it."""
     n_cells, n_sites = plan.shape
-    slides = np.zeros(n_sites, int) if slides is None else slides
-    regions = Regions.fit(coordinates, slides)
     points = np.zeros((4, n_sites), np.float32)
     points[3] = slides
     points[: coordinates.shape[1]] = (coordinates - coordinates.mean(axis=0)).T
@@ -57,27 +50,22 @@ def place(
     is_open = np.isfinite(plan.potential)
     open_site_term = np.where(is_open, site_term, -np.inf).astype(plan.dtype)
     site, (spread, entropy, best) = np.empty(n_cells, np.int64), np.empty((3, n_cells))
-    value_means, masses = values.mean(axis=0), plan.masses.astype(plan.dtype)
 
-    def summarise(rows: slice, block: np.ndarray) -> np.ndarray:
+    def summarise(rows: slice, block: np.ndarray) -> None:
         entropy[rows], best[rows] = normalise_rows(block, plan.bias, open_site_term)
         sums, peaks = _region_sums_and_peaks(block, regions.sites, regions.starts)
         region = (peaks * np.square(np.square(sums @ regions.blur))).argmax(axis=1)
         site[rows], spread[rows] = _locate(block, region, regions.sites, regions.starts, points)
         if matrix is not None:
             matrix[rows] = block
-        weighted = np.column_stack([values[rows] - value_means, np.ones(len(block), block.dtype)])
-        weighted *= masses[rows, None]
-        return weighted.T @ (block if len(at_sites) == n_sites else block.take(at_sites, axis=1))
 
-    sums = sum(plan.map_blocks(summarise, "Placing cells"), np.zeros(()))
-    means = np.divide(sums[:-1], sums[-1], out=sums[:-1], where=sums[-1] > 0).T + value_means
+    list(plan.map_blocks(summarise, "Placing cells"))
     cell_term = squared_norms(plan.cell_factors) / temperature
     average = (
         plan.cell_factors @ plan.site_factors.mean(axis=0, where=is_open[:, None]) + site_term[is_open].mean()
     )
     match = (best - average) / np.maximum(cell_term - average, 1e-30)
-    return Placement(site, spread, entropy, match.clip(0, 1), means)
+    return Placement(site, spread, entropy, match.clip(0, 1))
 
 
 def entropies(plan: Plan) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy import sparse
 from .._progress import progress
 from .._settings import settings
 from .simd import exponentiate
+from .site_sums import SiteSums
 from .threads import Threads, all_cores, split
 
 Result = TypeVar("Result")
@@ -78,6 +79,12 @@ class Plan:
 
     def select(self, cells: np.ndarray | slice) -> "Plan":
         """The plan of some of the cells; their rows do not change."""
+        if (
+            isinstance(cells, np.ndarray)
+            and cells.dtype != bool
+            and np.array_equal(cells, np.arange(self.shape[0]))
+        ):
+            return self
         mass = None if self.cell_mass is None else self.cell_mass[cells]
         return replace(self, cell_factors=self.cell_factors[cells], cell_mass=mass)
 
@@ -129,12 +136,12 @@ class Plan:
         return sparse.csr_array((values.ravel(), sites.ravel(), np.arange(n_cells + 1) * k), self.shape)
 
     def means_at_sites(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`site_means` of values that are at hand."""
+        """Average the cells' values at each site, weighted by the plan; also return each site's mass."""
         tiles = (
             (cells, values[cells].astype(np.float32, copy=False))
             for cells in split(len(values), LONGEST_TILE)
         )
-        return self.site_means(tiles, values.shape[1])
+        return self.site_sums(tiles, values.shape[1]).into_means(self.bias)
 
     def cell_means(self, values: np.ndarray) -> np.ndarray:
         """Average the sites' values for each cell, weighted by its row."""
@@ -150,34 +157,23 @@ class Plan:
 
         return np.concatenate(list(self.map_blocks(log_sum, "Normalising the plan")))
 
-    def site_means(
-        self, tiles: Iterable[tuple[slice, np.ndarray]], n_values: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Average values over cells at each site, weighted by the plan; also return each site's mass.
-
-        `tiles` yields `(cells, their values)` once. Each site's weights are kept relative to the largest
-        seen so far, so the mean is exact even at a site whose mass would underflow.
-        """
-        n_sites = self.shape[1]
-        sites = self.site_factors.astype(self.dtype, copy=False)
+    def site_sums(
+        self,
+        tiles: Iterable[tuple[slice, np.ndarray]],
+        n_values: int,
+        at_sites: np.ndarray | slice = slice(None),
+    ) -> SiteSums:
+        """Sum values at each site, weighted by the plan; `tiles` yields `(cells, their values)`."""
+        sites = self.site_factors[at_sites].astype(self.dtype, copy=False)
+        sums = SiteSums.zeros(len(sites), n_values)
         cell_bias = (np.log(self.masses + 1e-300) - self.log_normalisers).astype(self.dtype)
-        sums = np.zeros((n_sites, n_values), np.float32)
-        peak, weight = np.full(n_sites, -np.inf), np.zeros(n_sites)
 
         def add(cells: slice, values: np.ndarray, at: slice) -> None:
-            weights = sites[at] @ self.cell_factors[cells].T
-            tile_peak, tile_weight = exponentiate(weights, cell_bias[cells])
-            new_peak = np.maximum(peak[at], tile_peak)
-            old_scale, tile_scale = np.exp(peak[at] - new_peak), np.exp(tile_peak - new_peak)
-            weights *= tile_scale.astype(self.dtype)[:, None]
-            sums[at] *= old_scale.astype(np.float32)[:, None]
-            sums[at] += weights.astype(np.float32, copy=False) @ values
-            peak[at], weight[at] = new_peak, weight[at] * old_scale + tile_weight * tile_scale
+            sums.add(at, sites[at] @ self.cell_factors[cells].T, cell_bias[cells], values)
 
         with all_cores() as threads:
-            site_groups = threads.rounds(split(n_sites, _TILE_SITES, threads.count))
+            site_groups = threads.rounds(split(len(sites), _TILE_SITES, threads.count))
             for cells, values in tiles:
                 for group in site_groups:
                     threads.map(partial(add, cells, values), group)
-        sums /= weight.astype(np.float32)[:, None]
-        return sums, weight * np.exp(peak + self.bias)
+        return sums

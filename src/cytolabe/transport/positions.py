@@ -14,7 +14,6 @@ from scipy import sparse
 
 from .costs import shaped_like
 from .finish import Sites
-from .neighbors import Neighbors
 from .placement import entropies
 from .plan import Plan, squared_norms
 
@@ -55,7 +54,7 @@ class Positions:
         self._plan, self._temperature, self._sample = plan, temperature, sample
         self._points = plan.site_points(temperature)
         self._reshape = shaped_like(self._points)
-        self._smoother = Neighbors(sites.coordinates, sites.slides).smoother(NEIGHBOR_SHARE)
+        self._smoother = sites.neighbors().smoother(NEIGHBOR_SHARE)
         self._is_open = is_open = sites.density > 0
         self.log_prior = np.full(len(is_open), -np.inf)
         self.log_prior[is_open] = np.log(sites.density[is_open] / sites.density.sum())
@@ -78,7 +77,9 @@ class Positions:
     def calibrate(self, trials: list[Trials] | None = None) -> Calibration:
         """Sharpen while the true sites gain probability; by default on stand-ins for the real cells."""
         trials = trials or self.stand_ins(self.noise_level(self._sample))
-        unit = float(self._sample.var(axis=0).sum() + self._points.var(axis=0).sum()) / 2 or 1.0
+        unit = (
+            float(self._sample.var(axis=0).sum() + self._points[self._is_open].var(axis=0).sum()) / 2 or 1.0
+        )
         floor, best, best_fit = 0.01 / self._is_open.sum(), None, -np.inf
         for sharpness in _SHARPNESS_LADDER / unit:
             scores = np.concatenate([self._true_site_probability(each, sharpness) for each in trials])
@@ -159,7 +160,7 @@ class Positions:
             np.arange(len(points)), rng.integers(k, size=len(points))
         ]
         across = residuals[similar] * rng.choice(np.array([-1, 1], np.float32), points.shape)
-        some = self._points[rng.integers(len(self._points), size=256)]
+        some = self._points[rng.choice(np.flatnonzero(self._is_open), 256)]
         some -= some.mean(axis=0)
         along = (
             rng.standard_normal((len(points), len(some)), np.float32)
@@ -182,12 +183,12 @@ class Positions:
         return np.exp(products + plan.bias[trials.truth] - plan.log_normalisers)
 
 
-def sites_above(posterior: Plan, threshold: float) -> sparse.csr_array:
-    """The sites of at least this probability, and always each cell's likeliest."""
+def sites_above(posterior: Plan, threshold: float, is_placed: np.ndarray) -> sparse.csr_array:
+    """The sites of at least this probability, and always each placed cell's likeliest."""
 
-    def keep(_rows: slice, block: np.ndarray) -> sparse.csr_array:
+    def keep(rows: slice, block: np.ndarray) -> sparse.csr_array:
         lowest = np.minimum(block.max(axis=1, keepdims=True), threshold)
-        return sparse.csr_array((block >= lowest) & np.isfinite(posterior.potential))
+        return sparse.csr_array((block >= lowest) & np.isfinite(posterior.potential) & is_placed[rows, None])
 
     blocks = posterior.map_rows(keep, "Finding likely sites")
     return sparse.vstack(blocks, format="csr") if blocks else sparse.csr_array(posterior.shape, dtype=bool)

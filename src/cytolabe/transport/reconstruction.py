@@ -8,10 +8,9 @@ from sklearn.neighbors import NearestNeighbors
 from .closeness import unit_variance
 from .components import Components
 from .costs import Standardizer
-from .finish import Placed, Sites, finish
+from .finish import Placed, Sites, finish, in_sample_r
 from .overlap import Landmarks
 from .plan import Plan
-from .scores import pearson
 from .selection import sample
 from .solver import Solution, solve
 from .structure import Layout, Pins, align
@@ -120,7 +119,6 @@ def reconstruct(
         tolerance=settings.tolerance,
         max_passes=settings.max_passes,
     )
-    scored = is_open[sample(len(is_open), rng)]
     placed = finish(
         solution.plan,
         temperature,
@@ -128,12 +126,10 @@ def reconstruct(
         Landmarks.fit(*points, sites.density, rng),
         empty=cells.empty,
         with_matrix=with_matrix,
-        values=cells.markers,
-        at_sites=scored,
     )
     order = _order(cells, solution.plan, alignment.site_factors[:, :_N_SMOOTH_PATTERNS], rng)
-    in_sample_r = pearson(placed.placement.site_means, site_markers[scored])
-    return Reconstruction(solution, placed, share, temperature, alignment.starts, order, in_sample_r)
+    marker_r = in_sample_r(solution.plan, cells.markers, site_markers, rng)
+    return Reconstruction(solution, placed, share, temperature, alignment.starts, order, marker_r)
 
 
 def _marker_points(

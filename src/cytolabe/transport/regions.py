@@ -18,9 +18,9 @@ class Regions:
     blur: np.ndarray
 
     @classmethod
-    def fit(cls, coordinates: np.ndarray, slides: np.ndarray) -> "Regions":
-        """Halve each slide's sites along their longest side, again and again."""
-        groups = [np.flatnonzero(slides == slide) for slide in np.unique(slides)]
+    def fit(cls, coordinates: np.ndarray, slides: np.ndarray, is_open: np.ndarray) -> "Regions":
+        """Halve each slide's open sites along their longest side, again and again."""
+        groups = [np.flatnonzero((slides == slide) & is_open) for slide in np.unique(slides[is_open])]
         distances = [
             np.linalg.norm(coordinates[g] - np.median(coordinates[g], axis=0), axis=1) for g in groups
         ]

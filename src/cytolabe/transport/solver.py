@@ -12,7 +12,7 @@ from .._progress import progress
 from .descent import Point, minimise
 from .kernel import Kernel
 from .plan import Plan, squared_norms, working_dtype
-from .threads import all_cores
+from .threads import Threads, all_cores
 
 logger = logging.getLogger("cytolabe")
 
@@ -22,6 +22,9 @@ MAX_PASSES = 2000
 _COOLING = 4.0
 _WARM_UP_TOLERANCE = 2e-2
 _EASY_LOGIT_GAP = 50.0  # up to here, a direct solve was measured to beat annealing
+_PILOT_CELLS = 8192
+_PILOT_CELLS_PER_SITE = 4
+_LEAST_PILOT_SAVING = 8
 
 
 class BlockPass(Protocol):
@@ -70,6 +73,15 @@ class Solver:
     def free_potential(self, temperature: float) -> np.ndarray:
         """The potential under which the sites' shares are left free."""
         return np.log(self._density) - self._squared_norms / temperature
+
+    def start_from_sample(self, threads: Threads, temperature: float, relax: float) -> None:
+        """Where the cells are many more than the dual needs to take shape, find it on a sample of them."""
+        size = max(_PILOT_CELLS, _PILOT_CELLS_PER_SITE * len(self._sites))
+        if relax < 1 and len(self._cells) >= _LEAST_PILOT_SAVING * size:
+            cells = self._cells[np.random.default_rng(0).choice(len(self._cells), size, replace=False)]
+            pilot = Solver(Kernel(threads), cells, self._sites, self._density, self._relax_cells)
+            pilot.solve(temperature, relax=relax, tolerance=_WARM_UP_TOLERANCE / 10)
+            self._temperature, self._dual_in_cost_units = temperature, pilot._dual_in_cost_units
 
     def solve(
         self,
@@ -164,11 +176,13 @@ def solve(
     tolerance: float = TOLERANCE,
     max_passes: int = MAX_PASSES,
     device: str = "cpu",
+    kernel: BlockPass | None = None,
 ) -> Solution:
     """Minimise `sum(P * |cell - site|^2) + temperature * sum(P log P)` over plans whose rows sum to 1.
 
     Each site receives cells in proportion to `density` (equally by default), strictly at `relax=0`; at
-    `relax=1` the density is only a prior. A site of zero density receives exactly nothing.
+    `relax=1` the density is only a prior. A site of zero density receives exactly nothing. A `kernel` takes
+    the place of the CPU's.
     """
     density = np.ones(len(sites)) if density is None else density
     is_open = density > 0
@@ -182,7 +196,8 @@ def solve(
                 problem, temperature, relax=relax, tolerance=tolerance, max_passes=max_passes
             )
         else:
-            solver = Solver(Kernel(threads), *problem)
+            solver = Solver(kernel or Kernel(threads), *problem)
+            solver.start_from_sample(threads, temperature, relax)
             solution = solver.solve(temperature, relax=relax, tolerance=tolerance, max_passes=max_passes)
     if is_open.all():
         return solution
