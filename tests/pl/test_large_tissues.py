@@ -96,3 +96,18 @@ def test_colour_limits_are_percentiles_and_never_coincide(values):
         if len(set(finite)) > 1:
             assert low == pytest.approx(np.percentile(finite, 1))
             assert high == pytest.approx(np.percentile(finite, 99))
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 8), (60, 60, 60), (30, 4, 4), (4, 4, 30)])
+def test_a_solid_block_fits_its_figure_and_hides_its_inside(shape):
+    points = cyl.geometry.grid(*shape).obsm["spatial"]
+    is_deep = (np.abs(points - points.mean(axis=0)) < np.array(shape) / 2 - 3).all(axis=1)
+    block = painted(points, deep=is_deep)
+    figure = cyl.pl.virtual_embryo(
+        block, "deep", view="3d", cmap="winter", vmin=0, vmax=1, colorbar=False
+    ).figure
+    figure.canvas.draw()
+    red, green, blue, _ = np.moveaxis(np.asarray(figure.canvas.buffer_rgba()), 2, 0)
+    is_outside, is_inside = (red < 9) & (blue > 250), (red < 9) & (green > 200)
+    assert is_outside[1:-1, 1:-1].sum() == is_outside.sum() > 2000
+    assert not is_inside.any()

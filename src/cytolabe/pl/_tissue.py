@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from .._options import check_choice
 from ..transport.scores import group_means
@@ -20,9 +21,10 @@ _CAMERAS = {
     "ventral": np.array([[1, 0, 0], [0, -1, 0], [0, 0, -1]]),
     "3d": np.eye(3),
 }
-_MOST_VECTOR_DOTS = 5000
+_ELEVATION, _AZIMUTH = 20, -115
+_MOST_VECTOR_DOTS, _FEWEST_IN_A_CROWD = 5000, 20_000
 _PIXELS, _VOXELS = 600, 100  # along the longest side of a crowded tissue
-_LINE_WIDTH = 0.03  # of its length
+_LINE_WIDTH, _SMALLEST_DOT = 0.03, 0.0025  # as shares of the tissue's length
 
 
 class Tissue:
@@ -54,14 +56,12 @@ class Tissue:
 
         low, high = _bounds(points)
         length = (high - low).max()
-        self._bin = length / (_VOXELS if self.is_3d else _PIXELS)
-        self._is_crowded = len(sites) > _MOST_VECTOR_DOTS and layout.spacing < 1.5 * self._bin
-        smallest = length * _LINE_WIDTH if layout.n_dims == 1 else 1.5 * self._bin * (not self.is_3d)
+        self._bin = max(length / _VOXELS, 2.5 * layout.spacing) if self.is_3d else length / _PIXELS
+        self._is_crowded = len(sites) >= _FEWEST_IN_A_CROWD and layout.spacing < 1.5 * self._bin
         if self._is_crowded:
             self._bins, self._grid = _bin_numbers(points, self._bin)
-            self._diameters = np.array([max(1.6 * self._bin, smallest)])
-        else:
-            self._diameters = layout.diameters(sites).clip(min=smallest)
+        diameters = np.array([1.6 * self._bin]) if self._is_crowded else layout.diameters(sites)
+        self._diameters = diameters.clip(min=length * (_LINE_WIDTH if layout.n_dims == 1 else _SMALLEST_DOT))
         self._corner, self._limits = low, (low - self._diameters.max(), high + self._diameters.max())
 
     @property
@@ -108,17 +108,29 @@ class Tissue:
     def _draw_3d(self, ax: Any, colors: np.ndarray) -> None:
         points, (low, high) = self._points, self._limits
         if self._is_crowded:
-            filled, voxels = np.unique(self._bins, return_inverse=True)
-            points, colors = (
-                group_means(points, voxels),
-                _mean_colors(_color_sums(voxels, colors, len(filled))),
-            )
+            sums = _color_sums(self._bins, colors, np.prod(self._grid))
+            filled = sums[:, -1].reshape(self._grid) > 0
+            outer = np.flatnonzero(
+                filled & ~ndimage.binary_erosion(filled, iterations=2)
+            )  # the rest is hidden
+            points, colors = group_means(points, self._bins)[outer], _mean_colors(sums[outer])
+        # Matplotlib fits the box's diagonal to the panel, which would leave a round tissue small.
+        diagonal = np.linalg.norm(high - low)
+        across, upward = (
+            2 * np.abs((points - (low + high) / 2) @ _screen_axes()).max(axis=0) + self._diameters.max()
+        )
+        zoom = diagonal * min(1.36 / across, 0.85 / upward)
         width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi * 72
-        size = (2.1 * width * self._diameters / np.linalg.norm(high - low)) ** 2
+        size = (1.24 * zoom * width * self._diameters / diagonal) ** 2
         ax.scatter(*points.T, s=size, depthshade=False, clip_on=False, **_style(colors))
         ax.set_zlim(low[2], high[2])
-        ax.set_box_aspect(high - low, zoom=1.7)
-        ax.view_init(elev=20, azim=-115)
+        ax.set_box_aspect(high - low, zoom=zoom)
+        ax.view_init(_ELEVATION, _AZIMUTH)
+
+
+def _screen_axes() -> np.ndarray:
+    """The rightward and upward directions of the 3-D view, as columns."""
+    return Rotation.from_euler("yz", [-_ELEVATION, _AZIMUTH], degrees=True).as_matrix()[:, 1:]
 
 
 def _style(colors: np.ndarray) -> dict[str, Any]:
