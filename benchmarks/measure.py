@@ -1,14 +1,34 @@
 """Time calls and print tables."""
 
+import argparse
 import ctypes
 import gc
+import logging
 import re
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+import cytolabe as cyl
+
+
+def command_line(parts: Mapping[str, Any], description: str | None) -> argparse.ArgumentParser:
+    """The options that every benchmark has. Also keeps the output to the tables."""
+    cyl.settings.progress = False
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}; all by default"
+    )
+    parser.add_argument(
+        "--data", type=Path, default=Path("../shared/data"), help="the folder of published data"
+    )
+    return parser
 
 
 def best_time(

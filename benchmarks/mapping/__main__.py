@@ -1,12 +1,6 @@
 """Mapping against its peers: `python -m benchmarks.mapping [part ...]`."""
 
-import argparse
-import logging
-import warnings
-from pathlib import Path
-
-import cytolabe as cyl
-
+from ..measure import command_line
 from . import accuracy, conclusions, speed, spots
 
 PARTS = {
@@ -27,12 +21,6 @@ PARTS = {
     "peer-accuracy": accuracy.peers,
 }
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"of {', '.join(PARTS)}; all by default")
-parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of published data")
-arguments = parser.parse_args()
-cyl.settings.progress = False
-warnings.simplefilter("ignore")
-logging.disable(logging.WARNING)
+arguments = command_line(PARTS, __doc__).parse_args()
 for part in arguments.parts:
     PARTS[part](arguments.data)

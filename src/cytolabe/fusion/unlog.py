@@ -70,7 +70,7 @@ def _smallest_count(ratios: np.ndarray) -> int:
 
 @numba.njit(cache=True, nogil=True)
 def _are_whole(ratios: np.ndarray, factor: int, tolerance: float) -> bool:
-    for ratio in ratios:  # noqa: SIM110 (Numba has no generators)
+    for ratio in ratios:
         if abs(ratio * factor - np.rint(ratio * factor)) > tolerance * ratio * factor:
             return False
     return True

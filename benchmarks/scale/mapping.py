@@ -1,0 +1,151 @@
+"""Mapping at atlas sizes: `python -m benchmarks.scale.mapping [part ...]`."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import anndata as ad
+import numpy as np
+from scipy import sparse
+
+import cytolabe as cyl
+from cytolabe.tl import _assays
+from cytolabe.transport import mapping
+from cytolabe.transport.kernel import Kernel
+from cytolabe.transport.scores import pearson
+from cytolabe.transport.solver import solve
+from cytolabe.transport.threads import all_cores
+
+from ..mapping import sinkhorn
+from ..mapping.accuracy import score_ours
+from ..mapping.data import load, normalized, xenium
+from ..measure import best_time, command_line, peak_memory, show, timed
+
+N_GENES = 2000
+
+
+def fly_cells(folder: Path, n_cells: int) -> tuple[ad.AnnData, ad.AnnData]:
+    """Real cells drawn again and again, each keeping a random tenth of its counts of 2,000 genes."""
+    (cells, atlas), rng = load(folder, "fly"), np.random.default_rng(0)
+    others = cells.var_names.difference(atlas.var_names)
+    genes = [*atlas.var_names, *rng.choice(others, N_GENES - atlas.n_vars, replace=False)]
+    counts, blocks = sparse.csr_matrix(cells[:, genes].X), []
+    for _ in range(n_cells // 10_000):
+        block = counts[rng.integers(cells.n_obs, size=10_000)]
+        block.data[:] = rng.poisson(block.data / 10)
+        block.eliminate_zeros()
+        blocks.append(block)
+    return ad.AnnData(sparse.vstack(blocks, format="csr"), var=cells.var.loc[genes]), atlas
+
+
+def map_and_project(title: str, cells: ad.AnnData, atlas: ad.AnnData) -> None:
+    small = cyl.datasets.simulated_embryo(300, n_sites=200)
+    cyl.tl.project_genes(cyl.tl.map_to_atlas(*small, copy=True), small[1])  # compiles
+    map_seconds, map_peak, _ = peak_memory(partial(cyl.tl.map_to_atlas, cells, atlas))
+    record = cells.uns["atlas"]
+    row = {"step": "map_to_atlas", "s": map_seconds, "GiB above the input": map_peak / 2**30}
+    show(title, [row | {name: record[name] for name in ("temperature", "relax", "n_passes", "converged")}])
+    held = cells.obsm["atlas_factors"].nbytes + record["site_factors"].nbytes + cells.obs.memory_usage().sum()
+    seconds, peak, projected = peak_memory(partial(cyl.tl.project_genes, cells, atlas))
+    row = {"step": f"project_genes, {projected.n_vars} genes", "s": seconds}
+    show(title, [row | {"GiB above the input": (held + peak) / 2**30}])
+
+
+def million(folder: Path) -> None:
+    map_and_project("1,000,000 cells onto the fly", *fly_cells(folder, 1_000_000))
+
+
+def from_disk(folder: Path) -> None:
+    cells, atlas = fly_cells(folder, 1_000_000)
+    with tempfile.TemporaryDirectory() as scratch:
+        cells.write_zarr(path := Path(scratch, "cells.zarr"))
+        del cells
+        map_and_project("1,000,000 cells onto the fly, by read_lazy", ad.experimental.read_lazy(path), atlas)
+
+
+def square(_: Path) -> None:
+    cells, atlas = cyl.datasets.simulated_embryo(100_000, n_sites=100_000, n_markers=250, n_genes=N_GENES)
+    map_and_project("100,000 cells onto 100,000 sites, 250 markers", cells, atlas)
+
+
+def points(n_cells: int, n_sites: int, n_markers: int) -> tuple[np.ndarray, np.ndarray]:
+    cells, atlas = cyl.datasets.simulated_embryo(
+        n_cells, n_sites=n_sites, n_markers=n_markers, n_genes=n_markers
+    )
+    return sinkhorn.unit_rows(normalized(cells).X, atlas.X)
+
+
+def blocked_pass(_: Path) -> None:
+    """A pass that rebuilds every block, against one large float32 product on all cores."""
+    left, right = np.random.default_rng(0).standard_normal((2, 4096, 4096), np.float32)
+    best_rate = 2 * 4096**3 / best_time(partial(np.matmul, left, right))[0]
+    rows = []
+    for n_cells, n_sites, n_markers in ((100_000, 3039, 84), (6144, 100_000, 250)):
+        cells, sites = points(n_cells, n_sites, n_markers)
+        with all_cores() as threads:
+            kernel = Kernel(threads, keep=False)
+            kernel.load(cells, sites * 10)
+            seconds = best_time(partial(kernel.sweep, np.zeros(n_sites), np.ones(n_cells)))[0]
+        rate = 2 * n_cells * n_sites * n_markers / seconds
+        rows.append(
+            {"sites": n_sites, "markers": n_markers, "GFLOP/s": rate / 1e9, "share": rate / best_rate}
+        )
+    show(f"The blocked pass; the matrix product reaches {best_rate / 1e9:.0f} GFLOP/s", rows)
+
+
+def online(_: Path, patience: float = 60) -> None:
+    """Double the size until OTT-JAX's online solver has taken longer than `patience` seconds."""
+    temperature, size, peer_seconds = 0.2, 12_500, 0.0
+    solve(*points(500, 500, 250), temperature)
+    while peer_seconds < patience:
+        cells, sites = points(size, size, 250)
+        seconds, solution = timed(partial(solve, cells, sites, temperature))
+        peer_seconds, potential = timed(
+            partial(sinkhorn.ott("online", check_every=1), cells, sites, temperature)
+        )
+        errors = (
+            sinkhorn.marginal_error(cells, sites, temperature, x)
+            for x in (solution.plan.potential, potential)
+        )
+        row = {
+            "cells = sites": size,
+            "ours s": seconds,
+            "OTT-JAX s": peer_seconds,
+            "ratio": peer_seconds / seconds,
+        }
+        show("Online solvers", [row | dict(zip(("our error", "its error"), errors, strict=True))])
+        size *= 2
+
+
+def subsample(folder: Path) -> None:
+    """Genes that the mapping never saw, with its settings learned on a sample or on all the cells."""
+    simulated = cyl.datasets.simulated_embryo(60_000, n_sites=1500, n_markers=40, depth=300)
+    unseen = simulated[0].var_names[40:][simulated[0].var["pattern"].iloc[40:] != "flat"]
+    rows = []
+    for label, search, fit in (("a sample", mapping.SEARCH_CELLS, _assays.FIT_CELLS), ("all", 10**9, 10**9)):
+        with patch.object(mapping, "SEARCH_CELLS", search), patch.object(_assays, "FIT_CELLS", fit):
+            cells = cyl.tl.map_to_atlas(*simulated, copy=True)
+            projected = cyl.tl.project_genes(cells, simulated[1], genes=unseen)
+            row = {"learned on": label, "simulated T": cells.uns["atlas"]["temperature"]}
+            row["simulated"] = pearson(projected.X, cells[:, unseen].varm["true_pattern"].T).mean()
+            row["xenium"] = score_ours(*xenium(folder, np.s_[0::2], np.s_[9::18]))[0]
+        rows.append(
+            {name: f"{value:.4f}" if isinstance(value, float) else value for name, value in row.items()}
+        )
+    show("r of unseen genes", rows)
+
+
+PARTS = {
+    "pass": blocked_pass,
+    "subsample": subsample,
+    "million": million,
+    "from-disk": from_disk,
+    "online": online,
+    "square": square,
+}
+
+if __name__ == "__main__":
+    arguments = command_line(PARTS, __doc__).parse_args()
+    for part in arguments.parts:
+        PARTS[part](arguments.data)
