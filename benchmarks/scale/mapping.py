@@ -11,7 +11,7 @@ from scipy import sparse
 
 import cytolabe as cyl
 from cytolabe.tl import _assays
-from cytolabe.transport import mapping
+from cytolabe.transport import selection
 from cytolabe.transport.kernel import Kernel
 from cytolabe.transport.scores import pearson
 from cytolabe.transport.solver import solve
@@ -123,8 +123,8 @@ def subsample(folder: Path) -> None:
     simulated = cyl.datasets.simulated_embryo(60_000, n_sites=1500, n_markers=40, depth=300)
     unseen = simulated[0].var_names[40:][simulated[0].var["pattern"].iloc[40:] != "flat"]
     rows = []
-    for label, search, fit in (("a sample", mapping.SEARCH_CELLS, _assays.FIT_CELLS), ("all", 10**9, 10**9)):
-        with patch.object(mapping, "SEARCH_CELLS", search), patch.object(_assays, "FIT_CELLS", fit):
+    for label, search, fit in (("a sample", selection.SEARCH_SIDE, _assays.FIT_CELLS), ("all", 10**9, 10**9)):
+        with patch.object(selection, "SEARCH_SIDE", search), patch.object(_assays, "FIT_CELLS", fit):
             cells = cyl.tl.map_to_atlas(*simulated, copy=True)
             projected = cyl.tl.project_genes(cells, simulated[1], genes=unseen)
             row = {"learned on": label, "simulated T": cells.uns["atlas"]["temperature"]}

@@ -13,12 +13,11 @@ from .finish import Placed, Sites, finish, in_sample_r
 from .neighbors import Neighbors
 from .overlap import Landmarks
 from .scores import group_means
-from .selection import Problem, Selection, sample, select
+from .selection import Problem, Selection, select
 from .solver import Solution, solve
 from .structure import align
 from .threads import in_place
 
-SEARCH_CELLS = 4096
 _UNCHECKED_TEMPERATURE = 0.1
 
 
@@ -176,16 +175,21 @@ def _search(
     """The best settings and candidate, each being the sampled cells' scaled markers; and the weights."""
     is_open = sites.density > 0
     neighbors = Neighbors(sites.coordinates[is_open], sites.slides[is_open])
-    some, coherence = sample(len(query.sampled), rng, SEARCH_CELLS), neighbors.coherence(open_values)
-    values, confidence = query.values[some], query.confidence[query.sampled[some]]
+    coherence, groups = (
+        neighbors.coherence(open_values),
+        None if query.groups is None else query.groups[query.sampled],
+    )
     if options.reweight:
-        weights = informative_weights(values, coherence)
-    groups = None if query.groups is None else query.groups[query.sampled]
-    shared = scaled_sites[is_open], values, open_values, weights, sites.density[is_open], confidence
-    problems = [Problem(options.cost, _pooled(cells, groups)[some], *shared) for cells in candidates]
+        weights = informative_weights(query.values, coherence)
+    density, confidence = sites.density[is_open], query.confidence[query.sampled]
+    shared = scaled_sites[is_open], query.values, open_values, weights, density, confidence
+    problems = [Problem(options.cost, _pooled(cells, groups), *shared) for cells in candidates]
     # Folds dealt by coherence are alike, and do not depend on the markers' names or order.
-    order = np.argsort(coherence)
-    return select(problems, order, neighbors, rng, relax=options.relax, smooth=options.smooth), weights
+    order, ratio = np.argsort(coherence), len(query.batches) / len(density)
+    selection = select(
+        problems, order, neighbors, rng, cells_per_site=ratio, relax=options.relax, smooth=options.smooth
+    )
+    return selection, weights
 
 
 def _cell_points(

@@ -7,15 +7,18 @@ or else held-out sites of the atlas, noised until they fit it as badly as the re
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 
 from .costs import shaped_like
 from .finish import Sites
 from .placement import entropies
 from .plan import Plan, squared_norms
+from .simd import exponentiate
+from .threads import all_cores, split
 
 NEIGHBOR_SHARE = 0.8
 
@@ -23,6 +26,7 @@ _N_TRIALS = 1000
 _HELD_OUT_SHARE = 8  # one site in this many at a time
 _SHARPNESS_LADDER = np.geomspace(2, 256, 15)  # in units where unrelated points cost 2
 _ALONG_THE_TISSUE = 0.8
+_TILE_SITES = 512
 
 
 @dataclass(frozen=True)
@@ -80,15 +84,24 @@ class Positions:
         unit = (
             float(self._sample.var(axis=0).sum() + self._points[self._is_open].var(axis=0).sum()) / 2 or 1.0
         )
-        floor, best, best_fit = 0.01 / self._is_open.sum(), None, -np.inf
-        for sharpness in _SHARPNESS_LADDER / unit:
-            scores = np.concatenate([self._true_site_probability(each, sharpness) for each in trials])
-            fit = np.log(scores + floor).mean()
-            if best and fit < best_fit:
-                break
-            best, best_fit = Calibration(sharpness, scores), fit
-        assert best
-        return best
+        floor, ladder = 0.01 / self._is_open.sum(), _SHARPNESS_LADDER / unit
+
+        @cache
+        def scores(rung: int, stride: int) -> np.ndarray:
+            some = (Trials(each.cells[::stride], each.truth[::stride], each.profiles) for each in trials)
+            return np.concatenate([self._true_site_probability(each, ladder[rung]) for each in some])
+
+        def climb(rung: int, direction: int, stride: int) -> int:
+            def fit(rung: int) -> float:
+                return np.log(scores(rung, stride) + floor).mean()
+
+            while 0 <= rung + direction < len(ladder) and fit(rung + direction) >= fit(rung):
+                rung += direction
+            return rung
+
+        # A tenth of the trials finds the neighbourhood of the best rung.
+        best = climb(climb(climb(0, 1, 10), -1, 1), 1, 1)
+        return Calibration(ladder[best], scores(best, 1))
 
     def bits_of_doubt(self, trials: list[Trials]) -> float:
         """The mean entropy of the posterior that is calibrated on these trials."""
@@ -172,15 +185,27 @@ class Positions:
     def _mismatch(self, cells: np.ndarray, profiles: np.ndarray) -> float:
         """The mean squared distance to the nearest open profile."""
         bias = np.where(self._is_open, -squared_norms(profiles), -np.inf).astype(np.float32)
-        peaks = Plan(cells, 2 * profiles, bias).map_blocks(
-            lambda _, block: (block + bias).max(axis=1), "Calibrating"
-        )
-        return float((squared_norms(cells) - np.concatenate(list(peaks))).mean())
+        peaks, _ = _peaks_and_normalisers(Plan(cells, 2 * profiles, bias))
+        return float((squared_norms(cells) - peaks - bias.max()).mean())
 
     def _true_site_probability(self, trials: Trials, sharpness: float) -> np.ndarray:
         plan = self.posterior(trials.cells, sharpness, trials.profiles)
         products = np.einsum("ij,ij->i", trials.cells, plan.site_factors[trials.truth])
-        return np.exp(products + plan.bias[trials.truth] - plan.log_normalisers)
+        return np.exp(products + plan.bias[trials.truth] - _peaks_and_normalisers(plan)[1])
+
+
+def _peaks_and_normalisers(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+    """The largest of each row's `products + bias`, and their logsumexp; in tiles that stay in the cache."""
+    cells, is_open = plan.cell_factors.astype(plan.dtype), np.flatnonzero(np.isfinite(plan.bias))
+
+    def tile(some: slice) -> tuple[np.ndarray, np.ndarray]:
+        sites = is_open[some]
+        return exponentiate(cells @ plan.site_factors[sites].T, plan.bias[sites])
+
+    with all_cores() as threads:
+        rounds = threads.rounds(split(len(is_open), _TILE_SITES, threads.count))
+        peaks, sums = np.swapaxes([each for group in rounds for each in threads.map(tile, group)], 0, 1)
+    return peaks.max(axis=0), logsumexp(peaks, axis=0, b=sums)
 
 
 def sites_above(posterior: Plan, threshold: float, is_placed: np.ndarray) -> sparse.csr_array:

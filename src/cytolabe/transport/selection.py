@@ -18,6 +18,9 @@ from .solver import Solver
 from .threads import all_cores
 
 _SAMPLE_SIZE = 4096
+SEARCH_SIDE = 4096  # the search solves problems of this many cells by this many sites, or as large
+_FEWEST_SITES = 1024
+_FINAL_PAIRS = 2**26
 _N_FOLDS = 5
 _LADDER = 1.6 * 0.5 ** np.arange(10)
 _PILOT_TEMPERATURE = 0.15
@@ -44,11 +47,11 @@ class Problem:
     density: np.ndarray
     confidence: np.ndarray
 
-    def at_sites(self, sites: np.ndarray) -> "Problem":
-        """The same cells onto some of the sites."""
-        return replace(
-            self, sites=self.sites[sites], site_values=self.site_values[sites], density=self.density[sites]
-        )
+    def part(self, cells: np.ndarray, sites: np.ndarray | slice) -> "Problem":
+        """Some of the cells onto some of the sites."""
+        of_cells = {name: getattr(self, name)[cells] for name in ("cells", "cell_values", "confidence")}
+        of_sites = {name: getattr(self, name)[sites] for name in ("sites", "site_values", "density")}
+        return replace(self, **of_cells, **of_sites)
 
     def shuffled(self, order: np.ndarray, rng: np.random.Generator) -> "Problem":
         """Each marker dealt out to the cells anew, which keeps its distribution and nothing else."""
@@ -169,30 +172,44 @@ def select(
     neighbors: Neighbors,
     rng: np.random.Generator,
     *,
+    cells_per_site: float,
     relax: float | None,
     smooth: float | None,
 ) -> Selection:
     """Choose the temperature, one of the candidates (the plainest comes first), and whatever is `None`.
 
-    Markers are dealt into folds in `order`. The caller samples the cells; sites are sampled here, except
-    for the final scores.
+    Markers are dealt into folds in `order`. The search runs on samples of both sides; `cells_per_site` is
+    that of the whole problem. The final scores are over all the sites.
     """
     relaxations = (0.0, 1.0) if relax is None else (relax,)
-    sites = sample(len(candidates[0].sites), rng)
+    n_cells, n_sites = len(candidates[0].cells), len(candidates[0].sites)
+    # More cells a site bear a colder plan, so the sample keeps that ratio as far as it can at one cost.
+    most_sites = max(
+        SEARCH_SIDE / max(1.0, cells_per_site) ** 0.5, SEARCH_SIDE**2 / max(n_cells, SEARCH_SIDE)
+    )
+    sites = sample(n_sites, rng, max(_FEWEST_SITES, int(most_sites)))
+    cells = sample(n_cells, rng, SEARCH_SIDE**2 // max(len(sites), _FEWEST_SITES))
     unit = _typical_cost(candidates[0]) / 2
     with all_cores() as threads, progress(None, "Choosing settings") as bar:
         kernel = Kernel(threads)
-        folds = [Folds(problem.at_sites(sites), order, kernel, bar.update) for problem in candidates]
+        folds = [Folds(problem.part(cells, sites), order, kernel, bar.update) for problem in candidates]
         candidate = 0
         if len(folds) > 1:
             pilots = (each.run(_PILOT_TEMPERATURE * unit, relaxations) for each in folds)
             candidate = _choose(*(_best(trials).held_out_r for trials in pilots))
         curves = _trace_curves(folds[candidate], _LADDER * unit, relaxations)
-        chosen = 0
+        problem, chosen = candidates[candidate], 0
         if len(curves) > 1:
-            chosen = _choose(*(folds[candidate].cell_r(_best(curve)) for curve in curves))
+            judge, trials = folds[candidate], [_best(curve) for curve in curves]
+            if len(sites) < min(n_sites, _SAMPLE_SIZE):
+                # Chance gaps among few sites would count against the density.
+                judge = Folds(
+                    problem.part(sample(n_cells, rng), sample(n_sites, rng)), order, kernel, bar.update
+                )
+                trials = judge.run(_PILOT_TEMPERATURE * unit, relaxations)
+            chosen = _choose(*map(judge.cell_r, trials))
         temperature, relax = _peak_temperature(curves[chosen]), relaxations[chosen]
-        problem = candidates[candidate]
+        problem = problem.part(sample(n_cells, rng, max(SEARCH_SIDE, _FINAL_PAIRS // n_sites)), np.s_[:])
         real, shuffled = (
             Folds(each, order, kernel, bar.update).run(temperature, (relax,), is_final=True)[0]
             for each in (problem, problem.shuffled(order, rng))
