@@ -48,6 +48,20 @@ def wants_matrix(store_plan: object, n_cells: int, n_sites: int) -> bool:
     return bool(store_plan)
 
 
+def check_writable(data: Any, *, copy: bool) -> None:
+    """The write comes last, so say now that it would fail."""
+    if data.isbacked and not isinstance(data, AnnData) and (copy or data.is_view):
+        raise ValueError(
+            "A backed MuData cannot be copied, nor a view of it written to. Pass the whole object without "
+            "`copy`, or read it without `backed`."
+        )
+    if data.isbacked and data.is_view and not copy:
+        raise ValueError(
+            "A view of a backed AnnData cannot be written to. Pass `copy=True` to get these cells in memory, "
+            "or open the file with `anndata.experimental.read_lazy`."
+        )
+
+
 def copy_of(data: Any) -> Any:
     """An independent object in memory."""
     return data.to_memory(copy=True) if isinstance(data, AnnData) and data.isbacked else data.copy()

@@ -65,6 +65,16 @@ def test_files_stream(mapped, embryo, tmp_path, monkeypatch, kind, how):
     assert adata.isbacked or isinstance(adata.X, da.Array)
 
 
+def test_a_view_of_a_backed_file_is_refused_before_the_work(embryo, tmp_path):
+    embryo[0].write_h5ad(tmp_path / "cells.h5ad")
+    view = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r")[:100]
+    with pytest.raises(ValueError, match="copy=True"):
+        cyl.tl.map_to_atlas(view, embryo[1])
+    assert_same_map(
+        *(cyl.tl.map_to_atlas(x, embryo[1], temperature=0.2, copy=True) for x in (view, embryo[0][:100]))
+    )
+
+
 def test_a_saved_map_works_when_read_lazily(mapped, tmp_path):
     adata, atlas = mapped
     atlas.obs["half"] = np.where(

@@ -10,7 +10,16 @@ from numpy.typing import ArrayLike
 
 from .._expression import Normalize
 from .._lazy import load_annotations
-from .._options import check_choice, copy_of, positive, share, share_or_auto, site_density, wants_matrix
+from .._options import (
+    check_choice,
+    check_writable,
+    copy_of,
+    positive,
+    share,
+    share_or_auto,
+    site_density,
+    wants_matrix,
+)
 from .._sites import coordinates_of, slides_of, without_failed
 from .._slots.atlas import evidence_record, scalers_record, solution_record, write_map
 from .._slots.modalities import Data
@@ -190,6 +199,7 @@ def map_to_atlas(
         )
     load_annotations(adata)
     load_annotations(atlas)
+    check_writable(adata, copy=copy)
     check_key(key_added)
     check_choice("cost", cost, get_args(Cost))
     check_choice("device", device, ("cpu", "cuda"))

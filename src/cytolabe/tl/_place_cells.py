@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._options import copy_of, wants_matrix
+from .._options import check_writable, copy_of, wants_matrix
 from .._slots.atlas import read_map, write_map
 from .._slots.modalities import Data
 from ..transport.finish import finish
@@ -56,6 +56,7 @@ def place_cells(
     """
     stored, with_matrix = read_map(reference, atlas_key), wants_matrix(store_plan, adata.n_obs, atlas.n_obs)
     stored.coordinates(atlas)
+    check_writable(adata, copy=copy)
     if not is_cellwise(stored):
         raise ValueError(
             "A reconstruction, or a fit made with `groupby`, `fused_key` or `structure`, cannot take cells "

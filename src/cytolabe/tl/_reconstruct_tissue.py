@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from .._expression import Expression, Normalize
 from .._genes import as_names
-from .._options import copy_of, positive, share_or_auto, site_density, wants_matrix
+from .._options import check_writable, copy_of, positive, share_or_auto, site_density, wants_matrix
 from .._sites import coordinates_of, slides_of, without_failed
 from .._slots.atlas import evidence_record, solution_record, write_map
 from .._slots.record import check_key
@@ -141,6 +141,7 @@ def reconstruct_tissue(
     generator = np.random.default_rng(rng)
     with all_cores():
         cells = Expression.of(adata, layer, normalize, "adata")
+        check_writable(adata, copy=copy)
         with_matrix = wants_matrix(store_plan, adata.n_obs, sites.n_obs)
         components, scores, genes = read_components(cells, generator)
         shared = _read_any_markers(adata, sites, cells, markers, params)
