@@ -19,7 +19,8 @@ from .measure import best_time, show
 # Milliseconds from now, or from the start of loading, until an element is no longer busy.
 UNTIL_READY = """
 window.untilReady = (id, start = performance.now()) => new Promise((resolve) => {
-    const check = () => document.getElementById(id)?.ariaBusy === "false" && resolve(performance.now() - start);
+    const isReady = () => document.getElementById(id)?.ariaBusy === "false";
+    const check = () => isReady() && resolve(performance.now() - start);
     new MutationObserver(check).observe(document, { subtree: true, attributeFilter: ["aria-busy"] });
 });
 window.opened = untilReady("stage", 0);

@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 import cytolabe as cyl
 
 ODD_NAMES = ["<b>", "</script>", "beta'COP", "a&b#c,d", "__proto__", "nan", "D", "d", "$x 5%+é", '"<!--']
+CAPTION, LEGEND = 108, 105  # rows of a saved picture
 DARKEST = (0x23, 0x10, 0x4F)
 
 
@@ -30,7 +31,7 @@ class Reader:
 
     def settle(self):
         self.frame.wait_for_selector("#stage[aria-busy=false]")
-        expect(self.frame.locator("[aria-busy=true]")).to_have_count(0, timeout=30_000)
+        expect(self.frame.locator("[aria-busy=true]")).to_have_count(0)
         return self
 
     def search(self, text, key="Enter"):
@@ -53,7 +54,7 @@ class Reader:
 
     def picture(self):
         image = Image.open(io.BytesIO(self.download().path().read_bytes()), formats=["PNG"])
-        return np.asarray(image.convert("RGB"), int)
+        return np.asarray(image.convert("RGB"))
 
     def point_at(self, color):
         """Where in the window the middle one of this colour's pixels is."""
@@ -72,9 +73,9 @@ class Reader:
         )
 
 
-def pixels(picture, color, tolerance=0):
+def pixels(picture, color):
     """Rows and columns; the legend, at the foot of the picture, is left out."""
-    return np.argwhere(abs(picture[:-70] - color).max(axis=2) <= tolerance)
+    return np.argwhere((picture[:-LEGEND] == color).all(axis=2))
 
 
 def place(picture, color):
@@ -99,6 +100,7 @@ def browser():
     chromium = shutil.which("chromium")
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs `chromium` on the PATH")
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         # Playwright's own flags already turn off the browser's background networking.
         yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
@@ -107,7 +109,7 @@ def browser():
 @pytest.fixture
 def reader(browser):
     """Offline; a request for anything but a file, or an error in the console, fails the test."""
-    with browser.new_context(viewport={"width": 900, "height": 560}, offline=True) as context:
+    with browser.new_context(viewport={"width": 740, "height": 440}, offline=True) as context:
         page, faults = context.new_page(), []
         page.on("request", lambda sent: sent.is_navigation_request() or faults.append(sent.url))
         page.on("console", lambda said: said.type == "error" and faults.append(said.text))
@@ -170,10 +172,12 @@ def test_sites_have_the_colours_of_virtual_embryo(reader, write):
     for genes in ("a", "ab", "abc"):
         picture = (reader if genes == "a" else reader.search(genes[-1], "Shift+Enter")).picture()
         dots = cyl.pl.virtual_embryo(sites, list(genes), overlay=genes != "a").collections[0]
-        (top, left), (bottom, right) = np.percentile(np.argwhere(picture[72:-70].min(2) < 250), [0, 100], 0)
+        (top, left), (bottom, right) = np.percentile(
+            np.argwhere(picture[CAPTION:-LEGEND].min(2) < 250), [0, 100], 0
+        )
         radius = 0.675 * (right - left) / 6.35
         columns = np.linspace(left + radius, right - radius, 6).astype(int)
-        rows = 72 + np.linspace(bottom - radius, top + radius, 4).astype(int)
+        rows = CAPTION + np.linspace(bottom - radius, top + radius, 4).astype(int)
         x, y = np.asarray(dots.get_offsets(), int).T
         np.testing.assert_allclose(picture[rows[y], columns[x]], 255 * dots.get_facecolors()[:, :3], atol=5)
     reader.page.get_by_label("Remove b").click()
@@ -194,17 +198,19 @@ def test_views_mirror_and_keys_turn_the_embryo(reader, write):
     coordinates = coordinates[abs(coordinates[:, 0] - 5) <= 5 - coordinates[:, 1]]  # longest at y = 0
     corner = (coordinates == [2, 2, 4]).all(axis=1)  # anterior, outside, dorsal
     reader.open(write(sites_of(corner[:, None], coordinates)))
-    for view, side in {"Dorsal": [-1, 1], "Anterior": [-1, 1], "Lateral": [-1, 1]}.items():
+    reader.page.get_by_role("button", name="Posterior").click()
+    assert not len(pixels(reader.picture(), DARKEST))
+    for view in ("Dorsal", "Anterior", "Lateral"):
         reader.page.get_by_role("button", name=view).click()
-        assert list(np.sign(place(reader.picture(), DARKEST))) == side
+        assert list(np.sign(place(reader.picture(), DARKEST))) == [-1, 1]
     for _ in range(6):
         reader.page.press("#tissue", "ArrowDown")  # the top turns toward the reader
     assert list(np.sign(place(reader.picture(), DARKEST))) == [-1, -1]
     reader.page.click("#mirror")
     rows = pixels(picture := reader.picture(), DARKEST)[:, 0] - len(picture) / 2
-    assert rows.min() == pytest.approx(-rows.max(), abs=8)
+    assert rows.min() == pytest.approx(-rows.max(), abs=12)
     reader.page.get_by_role("button", name="Ventral").click()
-    assert len(pixels(reader.picture(), DARKEST)) < 20
+    assert not len(pixels(reader.picture(), DARKEST))
     reader.page.press("#tissue", "Enter")
     x, _, z = coordinates[int(reader.settle().texts("#site-name")[0].split()[1])]
     assert (x, z) == (5, 0)
@@ -225,9 +231,9 @@ def test_sections_and_lines_lie_flat_and_can_be_clicked(reader, write, kind):
         sites.uns["spatial"] = {}
     reader.open(write(sites, library_key="slide" if kind == "slides" else None))
     x, y = place(reader.picture(), DARKEST)
-    assert (x > 350, y > 0) == (True, kind in ("flat", "slides"))
+    assert (x > 400, y > 0) == (True, kind in ("flat", "slides"))
     reader.page.click("#mirror")
-    assert place(reader.picture(), DARKEST) == pytest.approx((-x, y), abs=3)
+    assert place(reader.picture(), DARKEST) == pytest.approx((-x, y), abs=5)
     reader.page.mouse.click(*reader.point_at(DARKEST))
     expect(reader.page.locator("#site-name")).to_have_text(f"Site {sites.obs_names[-1]}")
     assert reader.settle().texts("#top-genes .name") == ["spot", "high", "flat"]
@@ -241,9 +247,9 @@ def test_a_link_restores_the_view(reader, write, projection):
     reader.open(address).search(genes[0]).search(genes[1], "Shift+Enter")
     page, start = reader.page, reader.picture()
     page.click("#mirror")
-    page.mouse.move(600, 440)
+    page.mouse.move(500, 340)
     page.mouse.down()
-    page.mouse.move(640, 420, steps=2)
+    page.mouse.move(540, 320, steps=2)
     page.mouse.up()
     page.mouse.wheel(0, -40)
     page.press("#tissue", "Shift+ArrowLeft")
@@ -313,3 +319,10 @@ def test_a_file_that_was_cut_short_says_so(reader, tmp_path, embryo):
         path.write_bytes(whole[:length])
         reader.page.goto(path.as_uri())
         expect(reader.page.locator("#failure")).to_contain_text("This file is incomplete")
+
+
+def test_a_browser_without_webgl_is_told_so(browser, write, embryo):
+    with browser.new_page() as page:
+        page.add_init_script("HTMLCanvasElement.prototype.getContext = () => null")
+        page.goto(write(embryo[1]))
+        expect(page.locator("#failure")).to_contain_text("WebGL 2")

@@ -14,6 +14,7 @@ from .._expression import Expression, Normalize, select_matrix
 from .._genes import as_names, best_match, find_genes, preview, spellings
 from .._sites import coordinates_of
 from .._slots.atlas import marker_genes, projection_param, reliabilities, supported_sites
+from ..pl._patterns import check_same_sites
 from ._explorer.notebook import Explorer
 from ._explorer.packing import pack_matrix
 from ._explorer.page import Page, replacing
@@ -162,10 +163,7 @@ def _atlas_columns(
     if measured is None:
         return np.full(projected.n_vars, -1)
     select_matrix(measured, None, "measured")
-    if not np.array_equal(coordinates_of(measured, spatial_key), coordinates):
-        raise ValueError(
-            "`measured` has other sites than `projected`. Pass the atlas that the genes were projected on."
-        )
+    check_same_sites(measured, coordinates, spatial_key)
     return best_match(spellings(projected, None, "projected"), spellings(measured, None, "measured"))
 
 

@@ -24,7 +24,7 @@ _STEPS = 100  # in a gene's colour scale, at least
 _RANKS = (0, 8, 16, 32, 64, 128, 256, 384, 512)
 _BLOCK_VALUES = 2**19  # the page unpacks a whole block to show one gene
 _READ_VALUES = 2**24
-_WEIGHT_STEP = 2
+_WEIGHT_STEP = 2  # the length of a pattern, in steps; a weight is a whole number of them
 _OUTLIER = 10 * _STEPS
 
 
@@ -80,11 +80,9 @@ def pack_matrix(
     def pack(values: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, bytes]]:
         scaled = _Scaled.of(values, supported)
         weights, rest = basis.split(scaled.steps)
-        parts = {
-            "weights": weights,
-            "rest": rest,
-            **({"missing": scaled.missing} if scaled.missing.any() else {}),
-        }
+        parts = {"weights": weights, "rest": rest}
+        if scaled.missing.any():
+            parts["missing"] = scaled.missing
         return scaled.summary, {name: pack_integers(part) for name, part in parts.items()}
 
     n_genes, n_sites = len(columns), len(supported)

@@ -12,13 +12,20 @@ const ZOOM_KEYS = { "+": 0.25, "=": 0.25, "-": -0.25 };
 for (const [name, camera] of Object.entries(VIEWS)) {
   const onclick = () => moveCamera(is3D ? camera : { ...camera, flip: state.camera.flip });
   const button = byId("views").appendChild(element("button", { onclick }, name));
-  if (is3D) watch(["camera"], () => (button.ariaPressed = ["turn", "tilt", "flip"].every((key) => state.camera[key] === camera[key])));
+  if (is3D)
+    watch(
+      ["camera"],
+      () => (button.ariaPressed = ["turn", "tilt", "flip"].every((key) => state.camera[key] === camera[key])),
+    );
 }
 
 const mirror = Object.assign(byId("mirror"), {
   textContent: "Mirror",
   title: is3D ? "Complete half an embryo with its mirror image" : "Swap left and right",
-  onclick: () => (is3D ? update({ mirror: !state.mirror }) : moveCamera({ flip: 1 - state.camera.flip, x: -state.camera.x })),
+  onclick: () =>
+    is3D
+      ? update({ mirror: !state.mirror })
+      : moveCamera({ flip: 1 - state.camera.flip, x: -state.camera.x }),
 });
 watch(["camera", "mirror"], () => (mirror.ariaPressed = is3D ? state.mirror : Boolean(state.camera.flip)));
 

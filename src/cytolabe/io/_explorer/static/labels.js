@@ -39,7 +39,11 @@ function write(pen, text, x, y, { font = "12px", color = MUTED, align = "left", 
 
 function caption(pen, { names, note }, { width }) {
   const room = width - 2 * INSET;
-  const taken = write(pen, names.join(" + "), INSET, -CAPTION / 2, { font: "italic 600 16px", color: INK, room: room / 2 });
+  const taken = write(pen, names.join(" + "), INSET, -CAPTION / 2, {
+    font: "italic 600 16px",
+    color: INK,
+    room: room / 2,
+  });
   write(pen, note, INSET + taken + 12, -CAPTION / 2 + 1, { room: room - taken - 12 });
 }
 
@@ -63,7 +67,9 @@ function legend(pen, { id, names, patterns }, { width, height }) {
     x += 135 + 20 + write(pen, rounded(pattern.high, pattern), x + 135, y);
   } else {
     patterns.forEach((pattern, k) => {
-      const range = pattern ? `${rounded(pattern.low, pattern)} to ${rounded(pattern.high, pattern)}` : "not measured";
+      const range = pattern
+        ? `${rounded(pattern.low, pattern)} to ${rounded(pattern.high, pattern)}`
+        : "not measured";
       key(pattern ? channels(patterns.length)[k] : WHITE, `${names[k]}: ${range}`);
     });
   }
@@ -72,8 +78,11 @@ function legend(pen, { id, names, patterns }, { width, height }) {
 
 function slideName(pen, { name, centre, extent }, viewport) {
   const [x, y] = viewport.project(isLine ? [centre[0], BAND.bottom, 0] : centre);
-  const below = isLine ? 0 : ((Math.max(extent[1], extent[2]) / 2 + tissue.radii[0]) * viewport.scale);
-  write(pen, name, x, y + below + SLIDE_NAME - 6, { align: "center", room: Math.max(extent[0] * viewport.scale, 30) });
+  const below = isLine ? 0 : (Math.max(extent[1], extent[2]) / 2 + tissue.radii[0]) * viewport.scale;
+  write(pen, name, x, y + below + SLIDE_NAME - 6, {
+    align: "center",
+    room: Math.max(extent[0] * viewport.scale, 30),
+  });
 }
 
 // Around the chosen site, or its mirror image if that is nearer.
@@ -83,7 +92,11 @@ function ring(pen, halves, viewport) {
   const [[x, y]] = points.map((point) => viewport.project(point)).sort((a, b) => a[2] - b[2]);
   pen.beginPath();
   pen.arc(x, y, 4 + (isLine ? 4 : tissue.radii[state.site] * viewport.scale), 0, 2 * Math.PI);
-  for (const [strokeStyle, lineWidth] of [["white", 4], ["#e8590c", 2]]) Object.assign(pen, { strokeStyle, lineWidth }).stroke();
+  for (const [strokeStyle, lineWidth] of [
+    ["white", 4],
+    ["#e8590c", 2],
+  ])
+    Object.assign(pen, { strokeStyle, lineWidth }).stroke();
 }
 
 // Where anterior, posterior, dorsal and ventral point.
@@ -92,14 +105,24 @@ function compass(pen, viewport) {
   const origin = viewport.project([0, 0, 0]);
   const along = state.camera.flip ? -1 : 1;
   Object.assign(pen, { strokeStyle: "#a9a5b3", lineWidth: 1 });
-  for (const [name, direction] of Object.entries({ A: [-along, 0, 0], P: [along, 0, 0], D: [0, 0, 1], V: [0, 0, -1] })) {
-    const [dx, dy] = viewport.project(direction).map((value, axis) => (value - origin[axis]) / viewport.scale);
+  for (const [name, direction] of Object.entries({
+    A: [-along, 0, 0],
+    P: [along, 0, 0],
+    D: [0, 0, 1],
+    V: [0, 0, -1],
+  })) {
+    const [dx, dy] = viewport
+      .project(direction)
+      .map((value, axis) => (value - origin[axis]) / viewport.scale);
     const length = Math.hypot(dx, dy);
     if (length < 0.2) continue;
     pen.beginPath();
     pen.moveTo(x, y);
     pen.lineTo(x + 16 * dx, y + 16 * dy);
     pen.stroke();
-    write(pen, name, x + (16 + 8 / length) * dx, y + (16 + 8 / length) * dy, { font: "11px", align: "center" });
+    write(pen, name, x + (16 + 8 / length) * dx, y + (16 + 8 / length) * dy, {
+      font: "11px",
+      align: "center",
+    });
   }
 }

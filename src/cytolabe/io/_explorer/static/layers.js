@@ -37,12 +37,21 @@ function line({ patterns, colors }, half) {
     getTargetPosition: raised(half, () => BAND.top),
     getColor: { value: colors, size: 4 },
   });
-  const band = { data, pickable: true, widthUnits: "common", getWidth: 2 * tissue.radii[0], widthMinPixels: 1.5 };
+  const band = {
+    data,
+    pickable: true,
+    widthUnits: "common",
+    getWidth: 2 * tissue.radii[0],
+    widthMinPixels: 1.5,
+  };
   const neighbours = pairsAlong(half);
   const profiles = patterns.flatMap((pattern, k) => {
     if (!pattern) return [];
     const color = channels(patterns.length)[k];
-    const getPosition = raised(half, (site) => PROFILE.low + (PROFILE.high - PROFILE.low) * level(pattern, site));
+    const getPosition = raised(
+      half,
+      (site) => PROFILE.low + (PROFILE.high - PROFILE.low) * level(pattern, site),
+    );
     const joins = { data: neighbours, getColor: color, getWidth: 1.5 };
     joins.getSourcePosition = ([site]) => position(getPosition.value, site);
     joins.getTargetPosition = ([, next]) => position(getPosition.value, next);
@@ -57,7 +66,8 @@ function line({ patterns, colors }, half) {
 
 // Each site with the next along its slide. Many sites make a curve without being joined.
 function pairsAlong(half) {
-  const order = nSites > MOST_JOINED ? [] : [...tissue.slides.keys()].sort((a, b) => half[3 * a] - half[3 * b]);
+  const order =
+    nSites > MOST_JOINED ? [] : [...tissue.slides.keys()].sort((a, b) => half[3 * a] - half[3 * b]);
   return order
     .slice(1)
     .map((next, i) => [order[i], next])

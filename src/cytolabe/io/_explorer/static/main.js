@@ -8,9 +8,10 @@ function warn(text) {
 
 async function start() {
   // Imported here, so that a failure to load gets a message.
-  const [{ genes, nSites, readGene }, { state, watch }, { showPanels }] = await Promise.all(
-    ["data", "state", "stage", "controls", "share", "search"].map((name) => import(`explorer/${name}.js`)),
-  );
+  const { genes, nSites, readGene } = await import("explorer/data.js");
+  const { state, watch } = await import("explorer/state.js");
+  const { showPanels } = await import("explorer/stage.js");
+  for (const name of ["controls", "share", "search"]) await import(`explorer/${name}.js`);
   const { showCards } = await import("explorer/sidebar.js");
   byId("counts").textContent = `${count(genes.names.length, "gene")} at ${count(nSites, "site")}`;
   watch(["genes"], async () => {

@@ -99,7 +99,10 @@ export class Matrix {
         readIntegers(block.rest, block.count * this.#nSites),
         block.missing && readIntegers(block.missing, block.count * this.#nSites),
       ]);
-      this.#unpacked.set(block, parts.then(([weights, rest, missing]) => ({ ...block, weights, rest, missing })));
+      this.#unpacked.set(
+        block,
+        parts.then(([weights, rest, missing]) => ({ ...block, weights, rest, missing })),
+      );
     }
     return this.#unpacked.get(block);
   }

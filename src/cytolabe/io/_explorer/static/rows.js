@@ -32,7 +32,14 @@ export function geneRow(gene, score) {
   return element(
     "li",
     {},
-    element("button", pick, geneName(gene), tag(gene), meter(gene), element("span", { className: "score" }, score)),
+    element(
+      "button",
+      pick,
+      geneName(gene),
+      tag(gene),
+      meter(gene),
+      element("span", { className: "score" }, score),
+    ),
     element("button", overlay, "+"),
   );
 }

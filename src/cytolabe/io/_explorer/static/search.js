@@ -9,7 +9,9 @@ const MOST_MATCHES = 60;
 const [input, list, dropdown] = ["search", "matches", "dropdown"].map(byId);
 const spellings = [genes.names, ...genes.aliases];
 const folded = spellings.map((names) => names.map((name) => name.toLowerCase()));
-const byReliability = [...genes.names.keys()].sort((a, b) => genes.reliability?.[b] - genes.reliability?.[a] || 0);
+const byReliability = [...genes.names.keys()].sort(
+  (a, b) => genes.reliability?.[b] - genes.reliability?.[a] || 0,
+);
 let matches = [];
 let active = 0;
 
@@ -20,7 +22,13 @@ function find(typed) {
   const tiers = [[], [], [], []];
   for (const gene of byReliability) {
     const ranks = folded.map((names, k) =>
-      [spellings[k][gene] === query, names[gene] === lower, names[gene].startsWith(lower), names[gene].includes(lower), true].indexOf(true),
+      [
+        spellings[k][gene] === query,
+        names[gene] === lower,
+        names[gene].startsWith(lower),
+        names[gene].includes(lower),
+        true,
+      ].indexOf(true),
     );
     const rank = query ? Math.min(...ranks) : 0;
     const spelling = query ? ranks.indexOf(rank) : 0;
@@ -30,10 +38,22 @@ function find(typed) {
 }
 
 function option({ gene, alias }, index) {
-  const overlay = element("span", { className: "icon", title: "Overlay", ariaHidden: true, ariaDisabled: !canOverlay(gene) }, "+");
+  const overlay = element(
+    "span",
+    { className: "icon", title: "Overlay", ariaHidden: true, ariaDisabled: !canOverlay(gene) },
+    "+",
+  );
   const onclick = (event) => accept(gene, event.shiftKey || event.target === overlay);
   const other = alias && element("span", { className: "alias" }, alias);
-  return element("li", { id: `match-${index}`, role: "option", onclick }, geneName(gene), other, tag(gene), meter(gene), overlay);
+  return element(
+    "li",
+    { id: `match-${index}`, role: "option", onclick },
+    geneName(gene),
+    other,
+    tag(gene),
+    meter(gene),
+    overlay,
+  );
 }
 
 function open() {
@@ -41,7 +61,9 @@ function open() {
   matches = found.slice(0, MOST_MATCHES);
   list.replaceChildren(...matches.map(option));
   const hint = state.genes.length < MOST_GENES ? "Shift+Enter overlays" : "the overlay is full";
-  byId("match-count").textContent = found.length ? `${count(found.length, "gene")} · ${hint}` : "No gene matches";
+  byId("match-count").textContent = found.length
+    ? `${count(found.length, "gene")} · ${hint}`
+    : "No gene matches";
   setOpen(true);
   activate(0);
 }

@@ -18,14 +18,20 @@ export function showCards(shown) {
       disabled: shown.length === 1,
       onclick: () => update({ genes: state.genes.filter((other) => other !== gene) }),
     };
-    const swatch = element("span", { className: "swatch", style: `background: ${css(channels(shown.length)[k])}` });
+    const swatch = element("span", {
+      className: "swatch",
+      style: `background: ${css(channels(shown.length)[k])}`,
+    });
     return element(
       "li",
       {},
       element("div", { className: "heading" }, swatch, geneName(gene), element("button", remove, "×")),
       genes.reliability && element("p", {}, `Reliability ${genes.reliability[gene].toFixed(2)}`, meter(gene)),
-      r !== null ? element("p", {}, `Fit to measured: r = ${r.toFixed(2)}`) : measured && note("Not measured in the atlas"),
-      genes.isMarker[gene] && note("A marker: the cells were mapped on it, so its fit is no evidence.", "warning"),
+      r !== null
+        ? element("p", {}, `Fit to measured: r = ${r.toFixed(2)}`)
+        : measured && note("Not measured in the atlas"),
+      genes.isMarker[gene] &&
+        note("A marker: the cells were mapped on it, so its fit is no evidence.", "warning"),
     );
   });
   refill(byId("shown"), cards);
@@ -36,7 +42,9 @@ function refill(list, items) {
   const place = [...list.children].findIndex((item) => item.contains(document.activeElement));
   list.replaceChildren(...items);
   if (place < 0) return;
-  (items[Math.min(place, items.length - 1)]?.querySelector("button:enabled") ?? byId("search")).focus({ preventScroll: true });
+  (items[Math.min(place, items.length - 1)]?.querySelector("button:enabled") ?? byId("search")).focus({
+    preventScroll: true,
+  });
 }
 
 // Keep `list` filled with the rows that `compute` gives for the present state; earlier work is abandoned.
@@ -70,7 +78,7 @@ keepFilled(byId("similar"), ["genes"], async (signal) => {
   const r = await predicted.correlations(gene, tissue.supported, signal);
   r[gene] = NaN;
   if (!r.some(Boolean)) return [element("li", { className: "note" }, "None")];
-  return best(r, N_SIMILAR).map((other) => geneRow(other, r[other].toFixed(2)));
+  return best(r, N_SIMILAR).map((other) => geneRow(other, rounded(r[other], { step: 0.01 })));
 });
 
 keepFilled(byId("top-genes"), ["site", "ranking", "genes"], async (signal) => {
@@ -81,9 +89,12 @@ keepFilled(byId("top-genes"), ["site", "ranking", "genes"], async (signal) => {
   byId("site-unsupported").hidden = Boolean(tissue.supported[site]);
   byId("ranking").value = ranking;
   const values = await predicted.site(site, signal);
-  const scores = ranking === "highest" ? values : values.map((value, gene) => value - predicted.scale(gene).mean);
+  const scores =
+    ranking === "highest" ? values : values.map((value, gene) => value - predicted.scale(gene).mean);
   const sign = (gene) => (ranking !== "highest" && scores[gene] > 0 ? "+" : "");
-  return best(scores, N_TOP).map((gene) => geneRow(gene, sign(gene) + rounded(scores[gene], predicted.scale(gene))));
+  return best(scores, N_TOP).map((gene) =>
+    geneRow(gene, sign(gene) + rounded(scores[gene], predicted.scale(gene))),
+  );
 });
 
 if (genes.reliability) byId("columns").prepend("reliability ");

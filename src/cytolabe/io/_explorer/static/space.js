@@ -31,9 +31,12 @@ export function arrange(mirror, flip) {
   const key = `${mirror} ${flip}`;
   if (!arrangements.has(key)) {
     const halves = [tissue.positions];
-    if (mirror && is3D) halves.push(halves[0].map((value, i) => (i % 3 === 1 ? 2 * tissue.midline - value : value)));
+    if (mirror && is3D)
+      halves.push(halves[0].map((value, i) => (i % 3 === 1 ? 2 * tissue.midline - value : value)));
     const { centre, extent } = bounds(halves);
-    const centred = halves.map((half) => half.map((value, i) => (value - centre[i % 3]) * (flip && i % 3 === 0 ? -1 : 1)));
+    const centred = halves.map((half) =>
+      half.map((value, i) => (value - centre[i % 3]) * (flip && i % 3 === 0 ? -1 : 1)),
+    );
     if (isLine) extent[1] = -2 * BAND.bottom;
     arrangements.set(key, { halves: centred, extent, slides: slideBounds(centred) });
   }
@@ -50,7 +53,10 @@ export const position = (half, site) => [...half.subarray(3 * site, 3 * site + 3
 
 function slideBounds(halves) {
   if (tissue.slideNames.length < 2) return [];
-  return tissue.slideNames.map((name, slide) => ({ name, ...bounds(halves, (site) => tissue.slides[site] === slide) }));
+  return tissue.slideNames.map((name, slide) => ({
+    name,
+    ...bounds(halves, (site) => tissue.slides[site] === slide),
+  }));
 }
 
 function bounds(halves, includes = () => true) {
@@ -65,7 +71,10 @@ function bounds(halves, includes = () => true) {
       }
     }
   }
-  return { centre: low.map((value, axis) => (value + high[axis]) / 2), extent: low.map((value, axis) => high[axis] - value) };
+  return {
+    centre: low.map((value, axis) => (value + high[axis]) / 2),
+    extent: low.map((value, axis) => high[axis] - value),
+  };
 }
 
 // A thin stack of sections opens from above, not edge on.

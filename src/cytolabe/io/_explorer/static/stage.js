@@ -9,8 +9,7 @@ import { ZOOMS, arrange, footprint, is3D } from "explorer/space.js";
 import { state, update, watch } from "explorer/state.js";
 import { byId, element, rounded } from "explorer/text.js";
 
-// At least two, which smooths the dots' edges and gives a saved picture enough pixels for print.
-const PIXEL_RATIO = Math.max(2, devicePixelRatio);
+const PRINT_RATIO = 3; // pixels of a saved picture, for each of the page
 const [stage, canvas, labels, tooltip] = ["stage", "tissue", "labels", "tooltip"].map(byId);
 let panels = [];
 let fit = 0; // the zoom at which the tissue fills a panel
@@ -19,15 +18,20 @@ document.head.append(element("script", {}, await (await readPart("library")).tex
 const renderer = await new Promise((resolve, reject) => {
   const created = new deck.Deck({
     canvas,
-    useDevicePixels: PIXEL_RATIO,
     deviceProps: { webgl: { antialias: false } },
     pickingRadius: 4,
     layerFilter: ({ layer, viewport }) => layer.id.startsWith(viewport.id),
     getCursor: ({ isDragging, isHovering }) => (isDragging ? "grabbing" : isHovering ? "pointer" : "grab"),
     onLoad: () => resolve(created),
     onError: (error) => reject(error) ?? reportError(error),
-    onViewStateChange: ({ viewState: { rotationOrbit = 0, rotationX = 0, zoom, target: [x, y, z = 0] } }) =>
-      moveCamera({ turn: rotationOrbit, tilt: rotationX, zoom: zoom - fit, x, y, z }),
+    onViewStateChange: ({
+      viewState: {
+        rotationOrbit = 0,
+        rotationX = 0,
+        zoom,
+        target: [x, y, z = 0],
+      },
+    }) => moveCamera({ turn: rotationOrbit, tilt: rotationX, zoom: zoom - fit, x, y, z }),
     onAfterRender: annotate,
     onHover: showTooltip,
     onClick: ({ index }) => update({ site: index < 0 ? null : index }),
@@ -47,6 +51,9 @@ export function showPanels(shown) {
   if (shown.length === 1) {
     if (r !== null) notes.push(`r = ${r.toFixed(2)}${genes.isMarker[gene] ? " (mapped on)" : ""}`);
     if (genes.reliability) notes.push(`reliability ${genes.reliability[gene].toFixed(2)}`);
+  } else {
+    const markers = shown.filter((each) => genes.isMarker[each.gene]).map(({ name }) => name);
+    if (markers.length) notes.push(`mapped on ${markers.join(", ")}`);
   }
   panels = [panel("predicted", predicted, notes, tissue.supported)];
   if (hasMeasured) panels.unshift(panel("measured", measured, ["measured"], null));
@@ -68,14 +75,20 @@ export function pickMiddle() {
 }
 
 export function picture() {
-  // WebGL keeps a frame only until the browser has shown it.
-  renderer.redraw("picture");
+  render(PRINT_RATIO);
   const copy = element("canvas", { width: labels.width, height: labels.height });
   const pen = copy.getContext("2d");
   pen.fillStyle = "white";
   pen.fillRect(0, 0, copy.width, copy.height);
   for (const layer of [canvas, labels]) pen.drawImage(layer, 0, 0, copy.width, copy.height);
+  render(true);
   return copy;
+}
+
+// At once: WebGL keeps a frame only until the browser has shown it.
+function render(useDevicePixels) {
+  renderer.setProps({ useDevicePixels });
+  renderer.redraw("resolution");
 }
 
 // Side by side or one above the other, whichever shows the tissue larger.
@@ -96,10 +109,22 @@ function draw() {
   if (!panels.length || !(scale > 0)) return;
   fit = Math.log2(scale);
   const View = is3D ? deck.OrbitView : deck.OrthographicView;
-  const lens = is3D ? { orthographic: true, near: -(2 ** (zoom + 3)), far: 2 ** (zoom + 3) + 2 } : { flipY: false };
+  const lens = is3D
+    ? { orthographic: true, near: -(2 ** (zoom + 3)), far: 2 ** (zoom + 3) + 2 }
+    : { flipY: false };
   const views = panels.map(({ id }, k) => {
-    const corner = { x: (k % columns) * width, y: Math.floor(k / columns) * (CAPTION + height + LEGEND) + CAPTION };
-    return new View({ id, ...corner, width, height, ...lens, controller: { keyboard: false, doubleClickZoom: false } });
+    const corner = {
+      x: (k % columns) * width,
+      y: Math.floor(k / columns) * (CAPTION + height + LEGEND) + CAPTION,
+    };
+    return new View({
+      id,
+      ...corner,
+      width,
+      height,
+      ...lens,
+      controller: { keyboard: false, doubleClickZoom: false },
+    });
   });
   const limits = { minZoom: fit + ZOOMS.min, maxZoom: fit + ZOOMS.max };
   renderer.setProps({
@@ -110,10 +135,8 @@ function draw() {
 }
 
 function annotate() {
-  labels.width = stage.clientWidth * PIXEL_RATIO;
-  labels.height = stage.clientHeight * PIXEL_RATIO;
-  const pen = labels.getContext("2d");
-  pen.scale(PIXEL_RATIO, PIXEL_RATIO);
+  const pen = Object.assign(labels, { width: canvas.width, height: canvas.height }).getContext("2d");
+  pen.scale(canvas.width / stage.clientWidth, canvas.height / stage.clientHeight);
   const arrangement = arrange(state.mirror, state.camera.flip);
   panels.forEach((panel, k) => drawLabels(pen, panel, renderer.getViewports()[k], arrangement));
   if (panels.length) stage.ariaBusy = false;
@@ -123,9 +146,15 @@ function showTooltip({ index, viewport, x, y }) {
   const panel = panels.find(({ id }) => id === viewport?.id);
   tooltip.hidden = !panel || index < 0;
   if (tooltip.hidden) return;
-  const values = panel.patterns.map((pattern, k) => `${panel.names[k]}: ${pattern ? rounded(pattern.values[index], pattern) : "not measured"}`);
+  const values = panel.patterns.map(
+    (pattern, k) =>
+      `${panel.names[k]}: ${pattern ? rounded(pattern.values[index], pattern) : "not measured"}`,
+  );
   const isUnsupported = panel.id === "predicted" && !tissue.supported[index];
-  tooltip.textContent = [`Site ${tissue.names[index]}${isUnsupported ? ", almost no cells" : ""}`, ...values].join("\n");
+  tooltip.textContent = [
+    `Site ${tissue.names[index]}${isUnsupported ? ", almost no cells" : ""}`,
+    ...values,
+  ].join("\n");
   tooltip.style.left = `${Math.min(x + 14, stage.clientWidth - tooltip.offsetWidth)}px`;
   tooltip.style.top = `${Math.min(y + 14, stage.clientHeight - tooltip.offsetHeight)}px`;
 }

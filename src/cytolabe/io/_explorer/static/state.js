@@ -47,7 +47,9 @@ function parse(hash) {
   return {
     genes: found.length ? found.slice(0, MOST_GENES) : genes.opening,
     unknown: names.filter((name) => !genes.names.includes(name)),
-    camera: hasCamera ? Object.fromEntries(CAMERA_FIELDS.map((name, i) => [name, numbers[i]])) : OPENING_CAMERA,
+    camera: hasCamera
+      ? Object.fromEntries(CAMERA_FIELDS.map((name, i) => [name, numbers[i]]))
+      : OPENING_CAMERA,
     mirror: fields.has("mirror"),
     site: site >= 0 && site < nSites ? site : null,
     ranking: fields.get("ranking") === "highest" ? "highest" : "enriched",
@@ -55,7 +57,7 @@ function parse(hash) {
 }
 
 // A notebook's frame has no address of its own.
-export const hasAddress = location.protocol !== "about:";
+export const hasAddress = ["file:", "http:", "https:"].includes(location.protocol);
 
 if (hasAddress) {
   let timer;
