@@ -75,6 +75,7 @@ SAVED = {
     "R": CLEAN.replace("site,", ""),
     "pandas": CLEAN.replace("site", ""),
     "pandas twice": re.sub(r"(?m)^s(\d)", r"\1,s\1", "," + CLEAN),
+    "R twice": re.sub(r"(?m)^s(\d)", r"\1,s\1", CLEAN.replace("site", ",X")),
     "unknown heading": CLEAN.replace("site", "well"),
 }
 
@@ -139,6 +140,24 @@ def test_one_column_of_decimal_commas_is_not_split(read):
     with pytest.raises(ValueError, match="sep=';'"):
         read("eve\n1\n2\n", "depth\n0,5\n1,5\n")
     assert read("eve\n1\n2\n", "depth\n0,5\n1,5\n", sep=";").obsm["spatial"].tolist() == [[0.5], [1.5]]
+
+
+@pytest.mark.parametrize("option", [{"sep": r"\s+"}, {"decimal": "x"}, {"header": -1}, {"join": "rows"}])
+def test_a_wrong_option_is_named(read, option):
+    with pytest.raises(ValueError, match=f"^{next(iter(option))}="):
+        read(CLEAN, **option)
+
+
+def test_a_label_is_no_row_of_totals(read):
+    assert read(CLEAN.replace("1,head", "1,mean")).n_obs == 4
+
+
+def test_a_table_of_coordinates_may_spell_z_another_way(read):
+    assert read("eve\n1\n2\n", "xcoord,ycoord,z\n1.,2.,3.\n4.,5.,6.\n").obsm["spatial"][1].tolist() == [
+        4,
+        5,
+        6,
+    ]
 
 
 def test_encoding_is_an_option(read):
@@ -325,7 +344,7 @@ def test_a_join_that_fails_names_the_sites(read):
         (",a,b,c\neve,1,2,3\nNA,4,5,6\n", "x,y\n0,1\n2,3\n4,5\n"),
         ("a, b, c, gene\n1, 2, 3, eve\n4, 5, 6, NA\n", "x, y\n0, 1\n2, 3\n4, 5\n"),
         ("eve,1,2,3\nNA,4,5,6\n", "x,y\n0,1\n2,3\n4,5\n"),
-        (",1,2,3\neve,1,2,3\nNA,4,5,6\n", "id,x,y\n3,4,5\n1,0,1\n2,2,3\n9,9,9\n"),
+        (",1,2,3\neve,1,2,3\nNA,4,5,6\n", "id,x,y\n3,4,5\n1,0,1\n2,2,3\n"),
         (",a,b,c\nx,0,2,4\ny,1,3,5\neve,1,2,3\nNA,4,5,6\n",),
     ],
 )
@@ -335,6 +354,15 @@ def test_a_transposed_table_needs_the_option(read, texts):
     atlas = read(*texts, transpose=True)
     assert atlas.to_df().to_dict("list") == {"eve": [1, 2, 3], "NA": [4, 5, 6]}
     assert atlas.obsm["spatial"].tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+def test_row_numbers_are_not_trusted_as_names(read):
+    with pytest.raises(ValueError, match=r"no coordinates for 2 of the 2 sites.*'a', 'b'"):
+        read(",barcode,eve\n0,a,1\n1,b,2\n", ",barcode,x\n0,c,1\n1,d,2\n")
+    texts = ",eve\n1,5\n2,6\n", "cell_id,x\n3,30\n2,20\n1,10\n"
+    with pytest.raises(ValueError, match=r"only counted.*join='name'"):
+        read(*texts)
+    assert read(*texts, join="name").obsm["spatial"].tolist() == [[10], [20]]
 
 
 def test_a_square_table_and_the_text_of_a_transposed_one(read):

@@ -27,7 +27,7 @@ def read_atlas(
     coordinates: str | PathLike | None = None,
     *,
     transpose: bool | None = None,
-    join: Literal["auto", "order", "first"] = "auto",
+    join: Literal["auto", "name", "order", "first"] = "auto",
     name_column: OneOrBoth[str | Literal[False] | None] = None,
     spatial_columns: str | Sequence[str] = (),
     gene_columns: str | Sequence[str] = (),
@@ -57,7 +57,7 @@ def read_atlas(
         error.
     join
         How the two tables' rows are paired. `"auto"`: by name where both have names, else by order.
-        `"order"`: by order, whatever the names. `"first"`: by order, leaving out further coordinates.
+        `"name"` and `"order"` insist on one way. `"first"`: by order, leaving out further coordinates.
     name_column
         The column of the sites' names, or `False` to number the rows. By default one that is named like
         `cell_id` or `barcode`, or a first column that has no heading or holds distinct words.
@@ -95,7 +95,7 @@ def read_atlas(
     >>> list(atlas.obs_names), list(atlas.var_names), atlas.obsm["spatial"].tolist()
     (['head', 'tail'], ['eve', 'ftz'], [[0.0, 1.5], [8.0, 2.5]])
     """
-    check_choice("join", join, ("auto", "order", "first"))
+    check_choice("join", join, ("auto", "name", "order", "first"))
     said_spatial, said_genes, said_obs = (
         [str(name) for name in as_names(names)] for names in (spatial_columns, gene_columns, obs_columns)
     )
@@ -126,7 +126,7 @@ def read_atlas(
             "header; pass `header` if the genes are named by numbers, or transpose=True if rows are genes."
         )
 
-    if not is_alone and join == "auto" and said_names == (None, None):
+    if not is_alone and join in ("auto", "name") and said_names == (None, None):
         sites, places = choose_names(sites, places)
     sites, places = (side.named_by(next(iter(side.names), None)) for side in (sites, places))
     refuse_numbering(sites, said_genes + said_spatial, "gene_columns")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
 from itertools import islice
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from zipfile import BadZipFile
@@ -18,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 from .._genes import preview
+from .._options import check_choice
 from ._table_layout import Row, find_layout, find_separator, rows_of
 from ._table_names import is_site_heading, is_total
 from ._table_numbers import MISSING, decimal_mark, is_meant_as_number, is_number, parse_numbers
@@ -59,7 +61,11 @@ class Table:
 
     def drop_totals(self) -> None:
         """Leave out the closing rows that are labelled as totals."""
-        while len(self) > 1 and any(is_total(self.cells[column].iloc[-1]) for column in self.unread):
+
+        def last_label() -> str:
+            return next(filter(None, (self.cells[column].iloc[-1] for column in sorted(self.unread))), "")
+
+        while len(self) > 1 and is_total(last_label()):
             logger.info("%s ends in totals, which are left out.", self.source)
             self.cells = self.cells.iloc[:-1]
 
@@ -135,6 +141,12 @@ def read_table(
     text_columns: Collection[str],
 ) -> Table:
     """Read a file, without its titles, empty rows, empty unnamed columns and closing totals."""
+    if sep is not None and len(sep) != 1:
+        raise ValueError(f"sep={sep!r} must be one character; ' ' stands for any run of spaces and tabs.")
+    if decimal is not None:
+        check_choice("decimal", decimal, (".", ","))
+    if header is not None and not (isinstance(header, Integral) and header >= 0):
+        raise ValueError(f"header={header!r} must be a line counted from 1, or 0 if there is no header.")
     path = Path(path).expanduser()
     source = path.name
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):

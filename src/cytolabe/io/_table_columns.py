@@ -42,7 +42,7 @@ class Columns:
                 obs.append(column)
             elif not name and (table.text(column) == "").all():
                 continue
-            elif is_site_heading(name) or (not (names or obs or values) and _is_row_names(table, column)):
+            elif is_site_heading(name) or (not (obs or values) and _is_row_names(table, column, names)):
                 names.append(column)
             elif not name:
                 row = int((table.text(column) != "").argmax())
@@ -116,7 +116,8 @@ def coordinate_columns(columns: Columns, said_spatial: Sequence[str], *, among_g
             f"{table.source}: {headings} may be coordinates, or include a gene. Name the coordinates in "
             "`spatial_columns`, and any that is a gene in `gene_columns`."
         )
-    return found
+    depths = [column for column, axis in columns.axes.items() if axis.number == 2]
+    return found + depths if len(found) == 2 and len(depths) == 1 and not among_genes else found
 
 
 def genes_of(columns: Columns, spatial: list[int]) -> list[int]:
@@ -149,12 +150,12 @@ def refuse_numbering(columns: Columns, said: Sequence[str], option: str) -> None
         )
 
 
-def _is_row_names(table: Table, column: int) -> bool:
+def _is_row_names(table: Table, column: int, before: list[int]) -> bool:
     """Whether a first column has no heading (R calls it X when it saves it again), or distinct words."""
     name = table.names[column]
-    if not name or (name == "X" and "x" in table.names and "Y" not in table.names):
+    if (not name and not before) or (name == "X" and "x" in table.names and "Y" not in table.names):
         return True
-    if column not in table.labels or is_annotation(name):
+    if before or column not in table.labels or is_annotation(name):
         return False
     return table.text(column).is_unique and table.text(column)[0] not in TRUTHS
 

@@ -63,6 +63,8 @@ def choose_names(sites: Columns, places: Columns) -> tuple[Columns, Columns]:
 
     enough = min(len(sites.table), len(places.table)) / 2
     pairs = list(product(candidates(sites, places), candidates(places, sites)))
+    if len(sites.names) > 1 and len(places.names) > 1:  # row numbers would agree where the names do not
+        pairs = [(left, right) for left, right in pairs if not _is_row_number(sites, left)]
     for left, right in pairs if len(pairs) > 1 or not (sites.names and places.names) else []:
         names = set(sites.table.text(left))
         are_names = left in sites.names or right in places.names or len(names) > 0.9 * len(sites.table)
@@ -80,19 +82,37 @@ def choose_names(sites: Columns, places: Columns) -> tuple[Columns, Columns]:
 
 def join_rows(sites: Columns, places: Columns, join: str) -> np.ndarray:
     """The row of `places` for each site."""
-    if join == "auto" and sites.names and places.names:
-        return _rows_by_name(sites, places)
     n_sites, n_places = len(sites.table), len(places.table)
+    if join in ("auto", "name") and sites.names and places.names:
+        if join == "auto" and n_places > n_sites and _is_row_number(sites, sites.names[0]):
+            raise ValueError(
+                f"{_shapes(sites, places)}, and its rows are only counted. Pass join='name' if those numbers "
+                "are the sites' names, or join='first' if the first coordinates are theirs."
+            )
+        return _rows_by_name(sites, places)
+    if join == "name":
+        raise ValueError(
+            "join='name' needs the sites' names in both tables. Point to them with `name_column`."
+        )
     if n_places < n_sites or (n_places > n_sites and join != "first"):
         surplus = f" If the first {n_sites:,} coordinates are the sites', pass join='first'."
+        has_surplus = n_places > n_sites + (not places.table.has_header)
         raise ValueError(
-            f"{_shapes(sites, places)}, so their rows cannot be paired.{surplus * (n_places > n_sites)} If "
+            f"{_shapes(sites, places)}, so their rows cannot be paired.{surplus * has_surplus} If "
             "each row is a gene, pass transpose=True; if a header was taken for a row, pass `header`; "
             "otherwise name the sites in both tables."
         )
     if join == "auto":
         _refuse_disagreement(sites, places)
     return np.arange(n_sites)
+
+
+def _is_row_number(columns: Columns, column: int) -> bool:
+    """Whether it counts the rows under no heading, as pandas and R do for a table without names."""
+    cells = columns.table.text(column)
+    if columns.table.names[column] or cells[0] not in ("0", "1"):
+        return False
+    return list(cells) == [str(row + int(cells[0])) for row in range(len(cells))]
 
 
 def _shapes(sites: Columns, places: Columns | None) -> str:

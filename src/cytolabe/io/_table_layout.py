@@ -80,13 +80,12 @@ def find_layout(source: str, text: bytes, sep: str, header: int | None) -> Layou
         names = names[1:]
     longer = sum(row.width == len(names) + 1 and len(row.cells) > len(heading.cells) for row in rows)
     if 2 * longer > len(rows):  # R writes no heading above its row names
-        if sep == "," and len(names) == 1 and all(is_number(",".join(row.cells)) for row in rows):
+        first_cells = [row.cells[0] for row in rows]
+        if all(map(is_number, first_cells)) and (len(names) == 1 or not all(map(str.isdigit, first_cells))):
             raise ValueError(
-                f"{source}, {rows[0]} may be a name and a number, or one number with a decimal comma. "
-                "Pass sep=';' if it is one number; otherwise give both columns a heading."
+                f"{source}, {heading} is one name short. Add the heading that is missing, or remove the line "
+                "if it is a title. If the table is one column with decimal commas, pass sep=';'."
             )
-        if all(is_number(row.cells[0]) for row in rows) and not all(row.cells[0].isdigit() for row in rows):
-            raise ValueError(f"{source}, {heading} is one name short. Add the heading that is missing.")
         names = ["", *names]
     return Layout(names, rows)
 
@@ -115,25 +114,22 @@ def _find_header(source: str, rows: list[Row]) -> tuple[Row | None, list[Row]]:
     with_values = [columns for columns in values if columns]
     if not with_values:
         return None, []
-    n_values = Counter(column for columns in with_values for column in columns)
-    most = max(n_values.values())
-    numeric = {column for column, n in n_values.items() if 2 * n >= most}
+    tally = Counter(column for columns in with_values for column in columns)
+    most = max(tally.values())
+    numeric = {column for column, n in tally.items() if 2 * n >= most}
     first = next(
         (at for at, columns in enumerate(values) if 2 * len(columns & numeric) > len(numeric)), len(rows) - 1
     )
     width = max(Counter(row.width for row in rows[first:]).most_common(1)[0][0], max(numeric) + 1)
 
     def could_be_header(at: int) -> bool:
+        row = rows[at]
         # Below the first row, NA is likelier a missing value than a gene.
-        words = [
-            cell for cell in rows[at].cells if cell and not _is_value(cell) and not (at and cell in MISSING)
-        ]
-        n_names = len(words) + len(values[at])
-        is_wide = rows[at].width >= width - 1 and n_names >= min(width // 2 + 1, width - 1)
-        is_missing_data = rows[at].width >= width and not set(rows[at].cells[min(numeric) :]).intersection(
-            words
-        )
-        return is_wide and len(words) > len(values[at]) and not is_missing_data
+        is_word = [bool(cell) and not _is_value(cell) and not (at and cell in MISSING) for cell in row.cells]
+        n_words, n_values = sum(is_word), len(values[at])
+        is_wide = row.width >= width - 1 and n_words + n_values >= min(width // 2 + 1, width - 1)
+        names_the_numbers = row.width < width or any(is_word[min(numeric) :])
+        return is_wide and n_words > n_values and names_the_numbers
 
     headers = [at for at in range(first) if could_be_header(at)]
     if headers:

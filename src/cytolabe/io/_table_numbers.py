@@ -17,9 +17,8 @@ _SPACES = " \u00a0\u202f'\u2019"  # these group thousands under either decimal m
 
 def _syntax(decimal: str, group: str) -> re.Pattern:
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}{_SPACES}][0-9]{{3}})+)"
-    return re.compile(
-        rf"[-+\u2212]?(?:{whole}(?:[{decimal}][0-9]+)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?|[-+]?[iI]nf(?:inity)?"
-    )
+    digits = rf"{whole}(?:[{decimal}][0-9]+)?|[{decimal}][0-9]+|[0-9]+\."
+    return re.compile(rf"[-+\u2212]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?|[iI]nf(?:inity)?)")
 
 
 _NUMBER = {".": _syntax(".", ","), ",": _syntax(",", ".")}
