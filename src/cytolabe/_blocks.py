@@ -127,7 +127,8 @@ def _as_block(block: Any) -> Block:
     if not sparse.issparse(block):
         return np.asarray(block, dtype=dtype)
     block = sparse.csr_array(block, dtype=dtype)
-    if not block.has_canonical_format:
-        block = block.copy()
-        block.sum_duplicates()
-    return block
+    if block.has_canonical_format:
+        return block
+    by_column = block.tocsc()  # transposing sorts in linear time
+    by_column.sum_duplicates()
+    return by_column.tocsr()

@@ -16,7 +16,6 @@ from ..transport.finish import Sites
 from ..transport.mapping import Query
 from ..transport.threads import in_place
 from ._assays import ONLY_ASSAY, Inputs
-from ._components import read_components
 
 _SMALLEST_BATCH = 10
 
@@ -61,6 +60,8 @@ def make_query(
 
 def with_structure(query: Query, data: Data, inputs: Inputs, sites: Sites, rng: np.random.Generator) -> Query:
     """Add what the structure term needs: how alike the cells are in all their genes."""
+    from ._components import read_components  # scikit-learn takes a second to import
+
     if not isinstance(data, AnnData) or sites.slides.any():
         raise ValueError("`structure` needs cells in an AnnData, and an atlas of one slide. Leave it at 0.")
     components, scores, _ = read_components(inputs.reader.assays[0].expression, rng)

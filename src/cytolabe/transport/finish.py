@@ -22,6 +22,11 @@ class Sites:
     slides: np.ndarray
     density: np.ndarray
 
+    @property
+    def open(self) -> np.ndarray | slice:
+        """Picks the sites that may receive cells, without a copy if that is all of them."""
+        return np.s_[:] if self.density.all() else self.density > 0
+
     def neighbors(self) -> Neighbors:
         """Among the sites that are open to cells."""
         return Neighbors(self.coordinates, self.slides, self.density > 0)

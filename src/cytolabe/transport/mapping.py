@@ -15,7 +15,6 @@ from .overlap import Landmarks
 from .scores import group_means
 from .selection import Problem, Selection, select
 from .solver import Solution, solve
-from .structure import align
 from .threads import in_place
 
 _UNCHECKED_TEMPERATURE = 0.1
@@ -107,7 +106,7 @@ def fit_map(
     with_matrix: bool,
 ) -> Fit:
     """Map the query onto sites whose markers are `site_values`."""
-    cost, open_values = options.cost, site_values[sites.density > 0]
+    cost, open_values = options.cost, site_values[sites.open]
     versions = {"measured": query.values} | ({} if query.denoised is None else {"denoised": query.denoised})
     batches = query.batches[query.sampled]
     n_batches = batches.max() + 1
@@ -131,6 +130,8 @@ def fit_map(
     cell_points, cluster = _cell_points(query, version == "denoised", scalers[version], weights, options)
     site_points = embed(cost, scaled_sites, weights)
     if query.features is not None:
+        from .structure import align  # scikit-learn takes a second to import
+
         alignment = align(cell_points, site_points, query.features, sites, rng, share=options.structure)
         cell_points, site_points = alignment.points(options.structure)
     solution = solve(
@@ -173,16 +174,15 @@ def _search(
     rng: np.random.Generator,
 ) -> tuple[Selection, np.ndarray]:
     """The best settings and candidate, each being the sampled cells' scaled markers; and the weights."""
-    is_open = sites.density > 0
-    neighbors = Neighbors(sites.coordinates[is_open], sites.slides[is_open])
+    neighbors = Neighbors(sites.coordinates[sites.open], sites.slides[sites.open])
     coherence, groups = (
         neighbors.coherence(open_values),
         None if query.groups is None else query.groups[query.sampled],
     )
     if options.reweight:
         weights = informative_weights(query.values, coherence)
-    density, confidence = sites.density[is_open], query.confidence[query.sampled]
-    shared = scaled_sites[is_open], query.values, open_values, weights, density, confidence
+    density, confidence = sites.density[sites.open], query.confidence[query.sampled]
+    shared = scaled_sites[sites.open], query.values, open_values, weights, density, confidence
     problems = [Problem(options.cost, _pooled(cells, groups), *shared) for cells in candidates]
     # Folds dealt by coherence are alike, and do not depend on the markers' names or order.
     order, ratio = np.argsort(coherence), len(query.batches) / len(density)

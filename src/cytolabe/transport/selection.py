@@ -120,15 +120,13 @@ class Folds:
         n_folds = min(_N_FOLDS, len(order))
         self._folds = [np.argsort(order) % n_folds == fold for fold in range(n_folds)]
         self._values = problem.cell_values - problem.cell_values.mean(axis=0)
-        self._solvers = [
-            Solver(
-                kernel,
-                embed(problem.cost, problem.cells, problem.weights * ~held_out) * problem.confidence[:, None],
-                embed(problem.cost, problem.sites, problem.weights * ~held_out),
-                problem.density / problem.density.sum(),
-            )
-            for held_out in self._folds
-        ]
+        self._solvers: dict[int, Solver] = {}
+
+    def _solver(self, fold: int) -> Solver:
+        problem, weights = self._problem, self._problem.weights * ~self._folds[fold]
+        cells = embed(problem.cost, problem.cells, weights) * problem.confidence[:, None]
+        sites = embed(problem.cost, problem.sites, weights)
+        return Solver(self._kernel, cells, sites, problem.density / problem.density.sum())
 
     def run(
         self, temperature: float, relaxations: tuple[float, ...], *, is_final: bool = False
@@ -136,11 +134,13 @@ class Folds:
         """Score one temperature at each relaxation; a second one can only be 1, and reuses the kernel.
 
         A trial's `companion` is the in-sample prediction or, if it `is_final`, the held-out mean square.
+        A final trial is over all the sites, so it keeps neither solvers nor plans.
         """
         measured = self._problem.site_values
         held_out, companion = np.empty((2, len(relaxations), *measured.shape), np.float32)
         plans: list[list[Plan]] = [[] for _ in relaxations]
-        for fold, solver in enumerate(self._solvers):
+        for fold in range(len(self._folds)):
+            solver = self._solvers.get(fold) or self._solver(fold)
             # Each marker is scored once held out, and once in a fold that it helped to map.
             unseen, other = self._folds[fold], self._folds[fold if is_final else fold - 1]
             values = np.column_stack(
@@ -148,9 +148,12 @@ class Folds:
             )
             plan = solver.solve(temperature, relax=relaxations[0], tolerance=_TOLERANCE).plan
             for k in range(len(relaxations)):
-                plans[k].append(replace(plan, potential=solver.free_potential(temperature)) if k else plan)
-                means = self._kernel.site_means(plans[k][-1].potential, values)
+                plan = replace(plan, potential=solver.free_potential(temperature)) if k else plan
+                means = self._kernel.site_means(plan.potential, values)
                 held_out[k][:, unseen], companion[k][:, other] = np.hsplit(means, [unseen.sum()])
+                if not is_final:
+                    plans[k].append(plan)
+                    self._solvers[fold] = solver
             self._on_solve()
         return [Trial(temperature, *each, measured) for each in zip(plans, held_out, companion, strict=True)]
 
