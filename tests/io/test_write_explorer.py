@@ -60,6 +60,7 @@ def path(tmp_path):
     arrays(np.float32, array_shapes(min_dims=2, max_dims=2, max_side=40), elements=st.floats(width=32))
     | arrays(np.float32, (150, 20), elements=st.floats(-9, 9, width=32))
 )
+@pytest.mark.filterwarnings("ignore:invalid value")  # numpy, on the total of a row with infinities
 def test_any_value_comes_back_within_half_a_percent_of_its_scale(tmp_path_factory, values):
     values = np.where(np.isfinite(values), values.clip(-1e30, 1e30), values)
     path = tmp_path_factory.getbasetemp() / "any.html"
@@ -111,6 +112,14 @@ def test_counts_are_normalised_over_all_genes_before_some_are_kept(path, contain
     assert contents["genes"]["names"] == ["2", "7"]
     assert contents["genes"]["opening"] == [1]
     assert largest_error(decoded, np.log1p(counts / totals * np.median(totals))[:, [2, 7]]) < 0.00501
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # anndata, on zarr formats
+def test_a_projection_on_disk_gives_the_same_page(mapped, path):
+    projected, store = cyl.tl.project_genes(*mapped), path.with_suffix(".zarr")
+    projected.write_zarr(store)
+    expected = cyl.io.write_explorer(projected, path).path.read_bytes()
+    assert cyl.io.write_explorer(ad.experimental.read_lazy(store), path).path.read_bytes() == expected
 
 
 def test_repeated_and_missing_symbols_get_distinct_names(path):
