@@ -90,7 +90,7 @@ def test_structure_helps_a_few_markers(embryo):
 def test_a_reconstruction_refuses_what_would_be_circular(embryo):
     adata, sites = embryo[0], embryo[1][:, []].copy()
     cyl.tl.reconstruct_tissue(adata, sites, n_starts=2)
-    with pytest.raises(ValueError, match="needs a result of `map_to_atlas`"):
+    with pytest.raises(ValueError, match="depends on all its cells"):
         cyl.tl.rank_spatial_genes(adata, sites)
     with pytest.raises(ValueError, match="one by one"):
         cyl.tl.place_cells(adata, adata, sites)

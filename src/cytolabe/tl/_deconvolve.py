@@ -62,7 +62,7 @@ def deconvolve(
     rows = np.flatnonzero(adata.obs[key].notna().to_numpy() & ~cells.empty)
     types = pd.Categorical(adata.obs[key].iloc[rows]).remove_unused_categories()
     if not len(rows):
-        raise ValueError(f"No cell has both counts and a value of obs[{key!r}].")
+        raise ValueError(f"No cell has both counts and a value of obs[{key!r}]. Check `key` and `layer`.")
     cell_column = match_atlas(adata, atlas, gene_symbols, atlas_gene_symbols)
     genes = np.flatnonzero((cell_column >= 0) & spots.informative & cells.informative[cell_column])
     genes = genes[spots.moments[0][genes] > 0]

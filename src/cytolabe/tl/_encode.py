@@ -29,8 +29,8 @@ class Encoded:
         record = stored.record
         if "scalers" not in record:
             raise ValueError(
-                "This needs a result of `map_to_atlas`; "
-                "a reconstruction depends on all its cells and genes at once."
+                "Genes cannot be held out here: a reconstruction depends on all its cells and genes at once. "
+                "Map onto an atlas with `map_to_atlas`."
             )
         reader = stored_reader(data, stored, denoised=denoised)
         values, empty = reader.read(denoised), reader.empty
