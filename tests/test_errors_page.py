@@ -30,7 +30,9 @@ def quoted():
 
 def test_every_message_is_on_the_page():
     calls = (node for node in nodes() if isinstance(node, ast.Call) and node.args)
-    messages = [text(call.args[0]) for call in calls if re.search(r"Error$|\.warn(ing)?$", ast.unparse(call.func))]
+    messages = [
+        text(call.args[0]) for call in calls if re.search(r"Error$|\.warn(ing)?$", ast.unparse(call.func))
+    ]
     phrases = quoted()
     assert len(messages) > 100
     assert [m for m in messages if len(m.split()) > 6 and not any(phrase in m for phrase in phrases)] == []

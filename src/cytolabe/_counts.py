@@ -17,6 +17,7 @@ def is_counts(block: Block) -> bool:
     return not ((values < 0).any() or (np.floor(values) < values).any())
 
 
+@np.errstate(invalid="ignore")  # infinities of both signs; callers name them
 def row_totals(block: Block) -> np.ndarray:
     """Each row's sum over its measured values, in float64."""
     totals = block.sum(axis=1, dtype=np.float64)

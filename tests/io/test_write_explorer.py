@@ -60,7 +60,6 @@ def path(tmp_path):
     arrays(np.float32, array_shapes(min_dims=2, max_dims=2, max_side=40), elements=st.floats(width=32))
     | arrays(np.float32, (150, 20), elements=st.floats(-9, 9, width=32))
 )
-@pytest.mark.filterwarnings("ignore:invalid value")  # numpy, on the total of a row with infinities
 def test_any_value_comes_back_within_half_a_percent_of_its_scale(tmp_path_factory, values):
     values = np.where(np.isfinite(values), values.clip(-1e30, 1e30), values)
     path = tmp_path_factory.getbasetemp() / "any.html"
