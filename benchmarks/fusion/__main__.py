@@ -1,4 +1,4 @@
-"""Print the tables of docs/benchmarks-fusion.md."""
+"""Print the fusion tables of docs/benchmarks.md."""
 
 import argparse
 import warnings

@@ -16,16 +16,9 @@ from cytolabe.fusion.counts import thin
 
 from . import peers
 from .data import LABELLED, fused, load, thin_some_cells
+from .neighbours import nearest, neighbour_purity
 
 SEEDS = range(3)
-
-
-def neighbour_purity(
-    neighbours: np.ndarray, labels: np.ndarray, cells: np.ndarray | slice = slice(None)
-) -> float:
-    """The share of neighbours with the cell's label, averaged within each type and then over types."""
-    shares = pd.Series((labels[neighbours] == labels[:, None]).mean(axis=1), labels)[cells]
-    return shares.groupby(level=0).mean().drop("unknown", errors="ignore").mean()
 
 
 def purity(folder: Path) -> pd.DataFrame:
@@ -36,7 +29,7 @@ def purity(folder: Path) -> pd.DataFrame:
         rna, other = (peers.principal_components(*each) for each in counts.items())
 
         def best(*embeddings, labels=labels):
-            return max(neighbour_purity(peers.nearest(each), labels) for each in embeddings)
+            return max(neighbour_purity(nearest(each), labels) for each in embeddings)
 
         ours = [best(fused(counts, rng=seed).obsm["X_fused_scaled"]) for seed in range(5)]
         factors = peers.mofa(counts)
@@ -69,7 +62,7 @@ def patchseq(folder: Path) -> pd.DataFrame:
         "those two concatenated": np.hstack([normalize(rna), normalize(ephys)]),
     }
     return pd.DataFrame(
-        {"patchseq": {key: neighbour_purity(peers.nearest(each), labels) for key, each in embeddings.items()}}
+        {"patchseq": {key: neighbour_purity(nearest(each), labels) for key, each in embeddings.items()}}
     )
 
 
@@ -80,7 +73,7 @@ def thinned(folder: Path) -> pd.DataFrame:
         counts, labels = load(folder, name)
         for seed in SEEDS:
             degraded, cells = thin_some_cells(counts, seed)
-            ours = neighbour_purity(peers.nearest(fused(degraded).obsm["X_fused_scaled"]), labels, cells)
+            ours = neighbour_purity(nearest(fused(degraded).obsm["X_fused_scaled"]), labels, cells)
             theirs = neighbour_purity(peers.wnn(degraded), labels, cells)
             table[name, seed] = {"cytolabe": ours, "muon WNN": theirs, "difference": ours - theirs}
     return pd.DataFrame(table).T

@@ -9,12 +9,10 @@ import numpy as np
 import scanpy as sc
 from scipy import sparse
 from sklearn.decomposition import PCA
-from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from .data import Counts, as_mudata
-
-N_NEIGHBORS = 20
+from .neighbours import N_NEIGHBORS
 
 
 def normalized(name: str, counts: sparse.csr_array) -> np.ndarray | sparse.csr_array:
@@ -39,10 +37,6 @@ def principal_components(name: str, counts: sparse.csr_array) -> np.ndarray:
     values = normalized(name, counts)
     values = values if name == "atac" else most_variable(values)
     return PCA(min(30, values.shape[1] - 1), random_state=0).fit_transform(values)
-
-
-def nearest(embedding: np.ndarray) -> np.ndarray:
-    return NearestNeighbors(n_neighbors=N_NEIGHBORS, algorithm="brute").fit(embedding).kneighbors()[1]
 
 
 def wnn(counts: Counts) -> np.ndarray:

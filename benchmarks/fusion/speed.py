@@ -18,6 +18,7 @@ from cytolabe.fusion.counts import thin
 
 from . import peers
 from .data import as_mudata, fused, load
+from .neighbours import N_NEIGHBORS
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -36,7 +37,7 @@ def versus_peers(folder: Path) -> pd.DataFrame:
 
     def with_graph() -> None:
         state = AnnData(obsm={"state": fused(counts).obsm["X_fused_scaled"]})
-        sc.pp.neighbors(state, n_neighbors=peers.N_NEIGHBORS, use_rep="state")
+        sc.pp.neighbors(state, n_neighbors=N_NEIGHBORS, use_rep="state")
 
     ours = min(seconds(lambda: fused(counts)) for _ in range(3)), min(seconds(with_graph) for _ in range(2))
     theirs = seconds(lambda: peers.mofa(counts)), seconds(lambda: peers.wnn(counts))

@@ -1,6 +1,11 @@
 """Fusion of cells on disk: its time and peak memory, and what learning on a sample costs in accuracy."""
 
+import argparse
+import tempfile
+import warnings
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import anndata as ad
 import h5py
@@ -9,6 +14,13 @@ import numpy as np
 import pandas as pd
 import zarr
 from scipy import sparse
+
+import cytolabe as cyl
+from cytolabe.fusion import source
+
+from ..fusion.data import fused, load, split_in_halves
+from ..fusion.neighbours import nearest, neighbour_purity
+from ..measure import peak_memory, show, timed
 
 WIDTHS = {"rna": 2000, "protein": 200}
 BLOCK = 20_000
@@ -54,3 +66,58 @@ def write_files(folder: Path, n_cells: int) -> None:
     store = zarr.open_group(folder / "cells.zarr", use_consolidated=False)
     append_cells(store, sparse.hstack(list(block.values()), format="csr"), n_cells)
     zarr.consolidate_metadata(folder / "cells.zarr")
+
+
+def from_disk(n_cells: int) -> None:
+    """The default call. Peak memory includes opening the file, and the result."""
+    readers = {
+        "backed h5mu": lambda folder: md.read_h5mu(folder / "cells.h5mu", backed=True),
+        "read_lazy zarr": lambda folder: ad.experimental.read_lazy(folder / "cells.zarr"),
+    }
+
+    def open_and_fuse(read, folder: Path) -> tuple[float, int]:
+        data = read(folder)
+        return timed(partial(cyl.tl.fuse_modalities, data))[0], data.obsm["X_fused"].shape[1]
+
+    cyl.tl.fuse_modalities(cyl.datasets.simulated_embryo(n_proteins=10)[0])  # compiles
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder), n_cells)
+        for name, read in readers.items():
+            _, peak, (seconds, n_axes) = peak_memory(partial(open_and_fuse, read, Path(folder)))
+            rows.append({"input": name, "state axes": n_axes, "seconds": seconds, "peak GiB": peak / 2**30})
+    show(f"Fusion of {n_cells:,} cells x (2,000 genes + 200 proteins) from disk", rows)
+
+
+def sample_sizes(folder: Path) -> None:
+    """Coverage is that of 90% regions, fitted on half of the counts, for the other half."""
+    counts, labels = load(folder, "cite_liu", whole=True)
+    half, other_half = split_in_halves(counts, 0)
+    rows = []
+    for size in (2500, source._SAMPLE_CELLS, len(labels)):
+        with mock.patch.object(source, "_SAMPLE_CELLS", size):
+            seconds, result = timed(partial(fused, counts))
+            fit = fused(half)
+        coverage = (cyl.get.predictive_level(fit, fused(other_half, reference=fit)) < 0.9).mean()
+        rows.append(
+            {
+                "cells learned from": size,
+                "seconds": seconds,
+                "neighbour purity": neighbour_purity(nearest(result.obsm["X_fused_scaled"]), labels),
+                **{f"coverage, {name}": share for name, share in coverage.items()},
+            }
+        )
+    show(f"Sensors learned on a sample of cite_liu's {len(labels):,} cells", rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale.fusion", description=__doc__)
+    parser.add_argument("n_cells", nargs="?", type=int, default=1_000_000)
+    parser.add_argument(
+        "--data", type=Path, default=Path("../shared/data"), help="the folder that holds fusion/"
+    )
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")  # mudata's and zarr's notices would bury the tables
+    cyl.settings.progress = False
+    from_disk(arguments.n_cells)
+    sample_sizes(arguments.data)

@@ -112,10 +112,12 @@ def test_empty_droplets_are_no_evidence_and_do_not_crowd_the_sample(
     form, counts, types, fuse, purity, monkeypatch
 ):
     monkeypatch.setattr(source, "_SAMPLE_CELLS", 600)
+    monkeypatch.setattr(cyl.settings, "memory", 2**22)  # some blocks hold no cell at all
+    padding = (0, 6000), (0, 0)
     if form != "counts":
         counts["rna"] = log_normalize(counts["rna"]) * (np.linspace(1, 2, 400) if form == "weighted" else 1)
     result = fuse(
-        {name: sparse.csr_array(np.pad(each, ((0, 6000), (0, 0)))) for name, each in counts.items()}
+        {"rna": np.pad(counts["rna"], padding), "adt": sparse.csr_array(np.pad(counts["adt"], padding))}
     )
     assert not result.obsm["X_fused"][600:].any()
     assert not result.obs[["fused_weight_rna", "fused_weight_adt", "fused_conflict"]][600:].any(axis=None)
@@ -191,6 +193,11 @@ def test_own_embeddings(counts, types, bundle, purity):
     adata = ad.AnnData(obs=mdata.obs[[]], obsm={"pcs": mdata["rna"].obsm["X_pca"], "panel": counts["adt"]})
     cyl.tl.fuse_modalities(adata, ["pcs", "panel"])
     assert purity(adata.obsm["X_fused_scaled"], types) > 0.95
+
+    adata = ten_x(counts)
+    adata.obsm["X_pca"] = mdata["rna"].obsm["X_pca"]
+    with pytest.raises(ValueError, match="would count twice"):
+        cyl.tl.fuse_modalities(adata, use_rep="X_pca")
 
 
 ACCESSORS = {

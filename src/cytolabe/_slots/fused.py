@@ -16,12 +16,14 @@ import pandas as pd
 from ..fusion.depth import DepthResponse
 from ..fusion.doublets import DoubletClassifier
 from ..fusion.embedding import Embedding, Projection, Transform
-from ..fusion.gaussian import Evidence, Prior
+from ..fusion.gaussian import Cells, Evidence, Prior
 from ..fusion.model import Calibration, Model
 from ..fusion.regression import Regression
 from ..fusion.result import Fusion, Sensor
 from .modalities import Data
 from .record import all_or_nothing, digest, read_record, write_record
+
+NO_CELLS = slice(0)
 
 
 @dataclass(frozen=True)
@@ -158,8 +160,8 @@ def write_fusion(
                 table[slot] = value
 
 
-def read_fusion(data: Data, key: str) -> StoredFusion:
-    """The result under `key`."""
+def read_fusion(data: Data, key: str, rows: Cells = slice(None)) -> StoredFusion:
+    """The result under `key`, for these rows; of a result on disk, no others are read."""
     record = read_record(data, key, made_by="fuse_modalities")
     if "sensors" not in record:
         raise KeyError(f"uns[{key!r}] is not a result of `cytolabe.tl.fuse_modalities`.")
@@ -168,18 +170,18 @@ def read_fusion(data: Data, key: str) -> StoredFusion:
             raise KeyError(f"{axis}[{lost[0]!r}] is missing. Run `cytolabe.tl.fuse_modalities` again.")
 
     def fetch(stored: np.ndarray | str) -> np.ndarray:
-        return np.asarray(data.obsm[stored] if isinstance(stored, str) else stored)
+        return np.asarray(data.obsm[stored][rows] if isinstance(stored, str) else stored)
 
     sensors, shares = [], []
     for name, scale in zip(record["modalities"], fetch(f"{key}_scales").T, strict=True):
         entry, reading = record["sensors"][slug(name)], fetch(f"{key}_reading_{slug(name)}")
         evidence = Evidence(reading, scale, fetch(entry["precision"]), entry["observation"])
-        trust = np.asarray(data.obs.get(f"{key}_trust_{slug(name)}", np.ones(data.n_obs)))
+        trust = np.asarray(data.obs.get(f"{key}_trust_{slug(name)}", np.ones(data.n_obs)))[rows]
         sensors.append(Sensor(str(name), evidence, fetch(entry["noise"]), trust))
-        shares.append(data.obs[f"{key}_weight_{slug(name)}"])
+        shares.append(np.asarray(data.obs[f"{key}_weight_{slug(name)}"])[rows])
     prior = Prior(fetch(record["prior"]["mean"]), fetch(record["prior"]["covariance"]))
     states = fetch(f"X_{key}"), fetch(f"X_{key}_scaled")
-    conflict = np.asarray(data.obs[f"{key}_conflict"])
+    conflict = np.asarray(data.obs[f"{key}_conflict"])[rows]
     return StoredFusion(Fusion(prior, sensors, *states, np.column_stack(shares), conflict), record)
 
 

@@ -93,6 +93,12 @@ def find_modality(data: Data, name: str, *, layer: str | None = None, use_rep: s
 
 def find_modalities(data: Data, places: Mapping[str, Mapping[str, Any]]) -> list[Modality]:
     """Look up each name with its `layer` and `use_rep`. Feature types share one handle on their matrix."""
+    embeddings = [place["use_rep"] for place in places.values() if place["use_rep"] is not None]
+    if isinstance(data, AnnData) and len(set(embeddings)) < len(embeddings):
+        raise ValueError(
+            f"Several of the modalities {list(places)} read the same obsm array, which would count twice. "
+            "Give each its own: use_rep={modality: key}."
+        )
     found, matrices = [], dict[str | None, Any]()
     for name, place in places.items():
         modality = find_modality(data, name, **place)

@@ -129,16 +129,16 @@ class Embedding:
 
     def read(self, block: Block) -> Readings:
         """Read a block of cells. A row that is all NaN, or an empty cell, reads as NaN."""
-        prepared = self.transform.prepare(block)
+        result, rows = Readings.missing(block.shape[0], self.n_dims), has_evidence(block, self.kind)
+        prepared = self.transform.prepare(block if rows.all() else block[rows])
         reading, noise = self.projection.read(prepared, self.transform)
         precision = 1 / noise
         if self.depth is not None:
             reading, precision = self.depth.correct(reading, noise, row_totals(prepared))
         seen = np.isin(fingerprints(prepared), self.seen)
         reading[seen] = reading[seen] @ self.unseen
-        precision[~is_measured(prepared) | is_empty(prepared, self.kind)] = 0
-        reading[precision == 0] = np.nan
-        return Readings(reading.astype(np.float32), precision)
+        result.values[rows], result.precision[rows] = reading, precision
+        return result
 
 
 def pick_columns(block: Block, columns: np.ndarray) -> Block:
@@ -154,13 +154,15 @@ def is_measured(block: Block) -> np.ndarray:
     return (gaps if isinstance(block, np.ndarray) else with_values(block, gaps)).sum(axis=1) < block.shape[1]
 
 
-def is_empty(block: Block, kind: str | None) -> np.ndarray:
-    """Which rows are all 0, in an assay where that means that nothing was captured."""
+def has_evidence(block: Block, kind: str | None) -> np.ndarray:
+    """Which rows are measured; in an assay that captures molecules, a row of zeros is an empty droplet."""
     if kind in NOT_COUNTED or block.shape[1] <= SMALL_PANEL:
-        return np.zeros(block.shape[0], bool)
-    if not isinstance(block, np.ndarray) and block.data.all():
-        return np.diff(block.indptr) == 0
-    return (block != 0).sum(axis=1) == 0
+        return is_measured(block)
+    values = stored_values(block)
+    detected = (values < 0) | (values > 0)
+    if isinstance(block, np.ndarray):
+        return detected.any(axis=1)
+    return (np.diff(block.indptr) if detected.all() else with_values(block, detected).sum(axis=1)) > 0
 
 
 def fingerprints(block: Block) -> np.ndarray:

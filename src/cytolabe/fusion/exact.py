@@ -55,8 +55,9 @@ def fuse_assays(
     n_measured = int(np.any([each.scale > 0 for each in everything], axis=0).sum())
     flat = flat or (prior is None and not enough_cells(n_measured, assays[0].observation.shape[1]))
     if unknown or (prior is None and not flat):
-        estimated, learned = maximize_likelihood(prior and prior[first_rows], everything, unknown, rng)
-        prior = prior or estimated
+        of_units = None if prior is None else prior[first_rows]
+        estimated, learned = maximize_likelihood(of_units, everything, unknown, rng)
+        prior = estimated if prior is None else prior
         for index, noise in learned.items():
             noises[index] = noise
             evidence[index] = pool_readings(assays[index].readings, units, noise, assays[index].observation)

@@ -9,7 +9,7 @@ from .._counts import row_totals
 from .count_axes import count_axes
 from .counts import SMALL_PANEL
 from .depth import measure_depth_response
-from .embedding import Embedding, Projection, Transform, fingerprints, is_empty
+from .embedding import Embedding, Projection, Transform, fingerprints, has_evidence
 from .gaussian import matrix_power
 from .regression import dense, gap_model, regress
 from .value_axes import given_axes, value_axes
@@ -29,9 +29,9 @@ def choose_transform(counts: Block, kind: str) -> Transform:
 
 def learn_embedding(sample: Block, kind: str, transform: Transform, rng: np.random.Generator) -> Embedding:
     """Fit on `sample`, whose every row is measured, as `transform.prepare` gives it."""
-    empty = is_empty(sample, kind)
-    if empty.any() and not empty.all():
-        sample = sample[~empty]
+    useful = has_evidence(sample, kind)
+    if useful.any() and not useful.all():
+        sample = sample[useful]
     if transform.name == "none":
         values = sample
         given = kind in ("embedding", "protein") or sample.shape[1] <= SMALL_PANEL

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._blocks import Block, Result, map_row_blocks
 from .._counts import is_counts, row_totals, stored_values
-from .embedding import Embedding, Readings, is_empty, is_measured
+from .embedding import Embedding, Readings, has_evidence, is_measured
 from .unlog import Tally, undo_log
 
 _SAMPLE_CELLS = 10_000
@@ -77,10 +77,7 @@ def take_rows(sources: Sequence[Source], rows: Sequence[np.ndarray]) -> list[Blo
     parts: list[list[Block]] = [[] for _ in sources]
     for index, _, part in _map_together(sources, [_whole] * len(sources), masks):
         parts[index].append(part)
-    stacks = (
-        sparse.vstack(own, format="csr") if sparse.issparse(own[0]) else np.vstack(own) for own in parts
-    )
-    return [stack[np.argsort(np.argsort(own))] for stack, own in zip(stacks, rows, strict=True)]
+    return [_stack(parts.pop(0))[np.argsort(np.argsort(own))] for own in rows]
 
 
 def draw_samples(sources: Sequence[Source], priority: np.ndarray) -> list[Sample]:
@@ -88,7 +85,7 @@ def draw_samples(sources: Sequence[Source], priority: np.ndarray) -> list[Sample
     orders, samples = [np.argsort(priority[source.cells]) for source in sources], []
     firsts = take_rows(sources, [order[:_SAMPLE_CELLS] for order in orders])
     for source, order, values in zip(sources, orders, firsts, strict=True):
-        is_useful = partial(_is_useful, source.kind)
+        is_useful = partial(has_evidence, kind=source.kind)
         if len(order) > _SAMPLE_CELLS and is_useful(values).mean() < 0.5:
             order = order[np.concatenate([useful for _, useful in source.map(is_useful)])[order]]
             (values,) = take_rows([source], [order[:_SAMPLE_CELLS]])
@@ -151,12 +148,12 @@ def _on_block(
     return results
 
 
+def _stack(parts: list[Block]) -> Block:
+    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+
+
 def _whole(block: Block) -> Block:
     return block
-
-
-def _is_useful(kind: str | None, block: Block) -> np.ndarray:
-    return is_measured(block) & ~is_empty(block, kind)
 
 
 def _read(embedding: Embedding, block: Block) -> tuple[Readings, Tally]:

@@ -7,6 +7,7 @@ import numpy as np
 from .._blocks import Block
 
 _EXTRA_VECTORS = 15
+_ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,12 @@ class Components:
 
 def column_moments(matrix: Block, row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Weighted means and variances of the columns. The weights sum to 1."""
-    mean = row_weights @ matrix
     if isinstance(matrix, np.ndarray):
-        return mean, row_weights @ (matrix - mean) ** 2
+        # A few rows at a time, since each step makes a copy in double precision.
+        parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(matrix), _ROWS_AT_ONCE)]
+        mean = np.sum([row_weights[rows] @ matrix[rows] for rows in parts], axis=0)
+        return mean, np.sum([row_weights[rows] @ (matrix[rows] - mean) ** 2 for rows in parts], axis=0)
+    mean = row_weights @ matrix
     variance = row_weights @ matrix.power(2) - mean**2
     return mean, np.where(variance > 1e-6 * mean**2, variance, 0)
 

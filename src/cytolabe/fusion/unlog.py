@@ -25,7 +25,8 @@ class Tally(NamedTuple):
 def undo_log(block: Block) -> tuple[sparse.csr_array, Tally]:
     """Each row as the smallest whole numbers that it can have come from; a row of counts stays as it is."""
     logged = sparse.csr_array(block, dtype=np.float32)
-    counts, exact, inexact = _undo_rows(logged.data, logged.indptr)
+    counts = logged.data.copy()
+    exact, inexact = _undo_rows(counts, logged.indptr, np.empty(block.shape[1]))
     if block.shape[1] <= SMALL_PANEL:  # so few values fit some counts by chance
         exact, inexact = 0, exact + inexact
     return with_values(logged, counts), Tally(exact, inexact)
@@ -41,27 +42,36 @@ def recover_counts(sample: Block) -> sparse.csr_array | None:
 
 
 @numba.njit(cache=True, nogil=True)
-def _undo_rows(logged: np.ndarray, indptr: np.ndarray) -> tuple[np.ndarray, int, int]:
-    counts, exact, inexact = logged.copy(), 0, 0
+def _undo_rows(counts: np.ndarray, indptr: np.ndarray, ratios: np.ndarray) -> tuple[int, int]:
+    """Overwrite logs with counts; `ratios` has room for one row."""
+    exact = inexact = 0
     for row in range(len(indptr) - 1):
-        values = counts[indptr[row] : indptr[row + 1]]
-        if (values < 0).any() or (np.floor(values) < values).any():
-            if (values < 0).any() or (values > _LARGEST_LOG).any():
-                values[:], smallest = np.nan, 0
-            else:
-                ratios = np.expm1(values.astype(np.float64))
-                ratios /= ratios[ratios > 0].min()
-                smallest = _smallest_count(ratios)
-                values[:] = np.rint(ratios * max(smallest, 1))
-            exact += smallest > 0
-            inexact += smallest == 0
-    return counts, exact, inexact
+        values, is_whole, is_log = counts[indptr[row] : indptr[row + 1]], True, True
+        lowest, highest = np.inf, 0.0
+        for value in values:
+            if value < 0 or np.floor(value) < value:
+                is_whole = False
+            if value < 0 or value > _LARGEST_LOG:
+                is_log = False
+            elif value > 0:
+                lowest, highest = min(lowest, float(value)), max(highest, float(value))
+        if is_whole:
+            continue
+        unit = np.expm1(lowest) if is_log else np.nan
+        for place, value in enumerate(values):
+            ratios[place] = np.expm1(np.float64(value)) / unit
+        smallest = _smallest_count(ratios[: len(values)], np.expm1(highest) / unit) if is_log else 0
+        for place in range(len(values)):
+            values[place] = np.rint(ratios[place] * max(smallest, 1))
+        exact += smallest > 0
+        inexact += smallest == 0
+    return exact, inexact
 
 
 @numba.njit(cache=True, nogil=True)
-def _smallest_count(ratios: np.ndarray) -> int:
+def _smallest_count(ratios: np.ndarray, largest: float) -> int:
     """The least whole number whose product with every ratio is whole too; 0 if there is none."""
-    for smallest in range(1, int(min(_LARGEST_SMALLEST_COUNT, _LARGEST_SURE_COUNT / np.nanmax(ratios))) + 1):
+    for smallest in range(1, int(min(_LARGEST_SMALLEST_COUNT, _LARGEST_SURE_COUNT / largest)) + 1):
         if _are_whole(ratios, smallest, 4e-6):
             return smallest
     # Among genes the smallest count is 1, which still shows in values that were rounded for saving.

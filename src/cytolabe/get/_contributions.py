@@ -64,7 +64,8 @@ def contributions(
         if groupby not in data.obs:
             raise KeyError(f"groupby={groupby!r} is not a column of obs, which has {list(data.obs.columns)}.")
         groups, names = pd.factorize(data.obs[groupby].iloc[rows], sort=True)
-        fusion, groups = fusion[groups >= 0], groups[groups >= 0]
+        if (groups < 0).any():
+            fusion, groups = fusion[groups >= 0], groups[groups >= 0]
         index = pd.MultiIndex.from_product([list(names), index], names=[groupby, "source"])
     if not (len(groups) and n_dims):
         raise ValueError(f"There is nothing to share out: {len(groups)} cells, and a state of {n_dims} axes.")

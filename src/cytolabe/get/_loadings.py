@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from .._slots.fused import read_fusion
+from .._slots.fused import NO_CELLS, read_fusion
 from .._slots.modalities import Data
 
 
@@ -30,6 +30,6 @@ def loadings(data: Data, modality: str, *, fused_key: str = "fused") -> pd.DataF
     >>> cyl.get.loadings(mdata, "protein").shape
     (12, 5)
     """
-    stored = read_fusion(data, fused_key)
+    stored = read_fusion(data, fused_key, NO_CELLS)
     slopes = stored.decoder(modality).slopes @ stored.fusion.sensor(modality).evidence.observation
     return pd.DataFrame(slopes, index=stored.features(modality))

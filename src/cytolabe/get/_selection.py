@@ -15,7 +15,7 @@ Dims = int | Iterable[int]
 def select_cells(data: Data, cells: Cells | None, fused_key: str) -> tuple[Fusion, np.ndarray | slice]:
     """The stored fusion of these cells, and their positions."""
     rows = slice(None) if cells is None else find_cells(data.obs_names, cells)
-    return read_fusion(data, fused_key).fusion[rows], rows
+    return read_fusion(data, fused_key, rows).fusion, rows
 
 
 def check_dims(dims: Dims | None, n_dims: int, *, default: int, what: str = "The state") -> np.ndarray:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .._genes import as_names
 from .._lazy import load_annotations
 from .._options import check_choice, copy_of
-from .._slots.fused import StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
+from .._slots.fused import NO_CELLS, StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
 from .._slots.modalities import Data, check_shared_cells, default_names, find_modalities, in_x, per_modality
 from .._slots.record import check_key
 from ._known_sensors import Start, fuse_known, read_prior
@@ -140,7 +140,7 @@ def fuse_modalities(
     if (prior_rep or prior_label) and not isinstance(prior, AnnData | MuData):
         raise ValueError("`prior_rep` and `prior_label` describe a reference: pass that object as `prior`.")
 
-    fit = None if reference is None else read_fusion(reference, reference_key)
+    fit = None if reference is None else read_fusion(reference, reference_key, NO_CELLS)
     names = _choose_names(data, modalities, fit, described=(noise, observation, use_rep))
     _check_mappings(
         [*names, *(data.mod if isinstance(data, MuData) else data.obsm)],

@@ -62,13 +62,13 @@ def predict_modality(
     ((500, 12), 400)
     """
     level = probability("level", level)
-    stored = read_fusion(data, fused_key)
+    rows = slice(None) if cells is None else find_cells(data.obs_names, cells)
+    stored = read_fusion(data, fused_key, rows)
     names = stored.features(modality)
     if features is not None and len(missing := as_names(features).difference(names)):
         raise KeyError(f"Modality {modality!r} has no feature {preview(missing)}; it has {preview(names)}.")
     columns = np.arange(len(names)) if features is None else names.get_indexer_for(as_names(features))
-    rows = slice(None) if cells is None else find_cells(data.obs_names, cells)
-    fusion, decoder = stored.fusion[rows], stored.decoder(modality)[columns]
+    fusion, decoder = stored.fusion, stored.decoder(modality)[columns]
     check_fits(
         3 * decoder.slopes.itemsize * len(fusion.mean) * len(columns),
         f"The prediction of {len(columns):,} features in {len(fusion.mean):,} cells",
