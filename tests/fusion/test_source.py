@@ -189,6 +189,9 @@ def test_own_embeddings(counts, types, bundle, purity):
     cyl.tl.fuse_modalities(mdata, use_rep="X_pca")
     assert purity(mdata.obsm["X_fused_scaled"], types) > 0.95
     assert np.corrcoef(np.log(counts["rna"].sum(axis=1)), mdata.obs["fused_weight_rna"])[0, 1] > 0.5
+    logged = mdata.copy()
+    logged["rna"].X = log_normalize(counts["rna"])
+    assert_same(cyl.tl.fuse_modalities(logged, use_rep="X_pca", copy=True), mdata)
 
     adata = ad.AnnData(obs=mdata.obs[[]], obsm={"pcs": mdata["rna"].obsm["X_pca"], "panel": counts["adt"]})
     cyl.tl.fuse_modalities(adata, ["pcs", "panel"])

@@ -16,7 +16,7 @@ import pandas as pd
 from ..fusion.depth import DepthResponse
 from ..fusion.doublets import DoubletClassifier
 from ..fusion.embedding import Embedding, Projection, Transform
-from ..fusion.gaussian import Cells, Evidence, Prior
+from ..fusion.gaussian import Evidence, Prior, Rows
 from ..fusion.model import Calibration, Model
 from ..fusion.regression import Regression
 from ..fusion.result import Fusion, Sensor
@@ -160,7 +160,7 @@ def write_fusion(
                 table[slot] = value
 
 
-def read_fusion(data: Data, key: str, rows: Cells = slice(None)) -> StoredFusion:
+def read_fusion(data: Data, key: str, rows: Rows = slice(None)) -> StoredFusion:
     """The result under `key`, for these rows; of a result on disk, no others are read."""
     record = read_record(data, key, made_by="fuse_modalities")
     if "sensors" not in record:

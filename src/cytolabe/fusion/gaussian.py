@@ -7,7 +7,7 @@ from typing import Any, Self
 import numba
 import numpy as np
 
-Cells = np.ndarray | slice
+Rows = np.ndarray | slice
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Prior:
         """The length of a state."""
         return self.mean.shape[-1]
 
-    def __getitem__(self, cells: Cells) -> Self:
+    def __getitem__(self, cells: Rows) -> Self:
         mean = self.mean[cells] if self.mean.ndim == 2 else self.mean
         return replace(self, mean=mean, covariance=of_cells(self.covariance, cells))
 
@@ -40,7 +40,7 @@ class Evidence:
     precision: np.ndarray
     observation: np.ndarray
 
-    def __getitem__(self, cells: Cells) -> Self:
+    def __getitem__(self, cells: Rows) -> Self:
         return replace(
             self,
             reading=self.reading[cells],
@@ -63,7 +63,7 @@ class Evidence:
         return self.scale[:, None] * times(self.precision, residual)
 
 
-def of_cells(matrix: np.ndarray, cells: Cells) -> np.ndarray:
+def of_cells(matrix: np.ndarray, cells: Rows) -> np.ndarray:
     """Pick cells from a per-cell stack of matrices; a shared matrix serves them all."""
     return matrix[cells] if matrix.ndim == 3 else matrix
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .gaussian import Cells, Evidence, Prior, of_cells
+from .gaussian import Evidence, Prior, Rows, of_cells
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Sensor:
     noise: np.ndarray
     trust: np.ndarray
 
-    def __getitem__(self, cells: Cells) -> Self:
+    def __getitem__(self, cells: Rows) -> Self:
         return replace(
             self, evidence=self.evidence[cells], noise=of_cells(self.noise, cells), trust=self.trust[cells]
         )
@@ -46,7 +46,7 @@ class Fusion:
     shares: np.ndarray
     conflict: np.ndarray
 
-    def __getitem__(self, cells: Cells) -> Self:
+    def __getitem__(self, cells: Rows) -> Self:
         per_cell = (each[cells] for each in (self.mean, self.scaled, self.shares, self.conflict))
         return type(self)(self.prior[cells], [sensor[cells] for sensor in self.sensors], *per_cell)
 

@@ -60,15 +60,16 @@ class Source:
         return ((cells, result) for _, cells, result in _map_together([self], [function]))
 
     def depths(self) -> np.ndarray | None:
-        """Each cell's total in `counts`, if those are raw counts."""
+        """Each cell's total in `counts`, if those are counts, raw or log-normalised."""
         if self.counts is None:
             return None
-        totals = np.zeros(self.n_cells)
+        totals, tally = np.zeros(self.n_cells), np.zeros(2, int)
         for cells, found in replace(self, matrix=self.counts, columns=None).map(_totals_of_counts):
             if found is None:
                 return None
-            totals[cells] = found
-        return totals if totals.any() else None
+            totals[cells] = found[0]
+            tally += found[1]
+        return totals if totals.any() and _are_counts(*tally) else None
 
 
 def take_rows(sources: Sequence[Source], rows: Sequence[np.ndarray]) -> list[Block]:
@@ -105,7 +106,7 @@ def read_cells(sources: Sequence[Source], embeddings: Sequence[Embedding]) -> li
         readings[index].values[cells], readings[index].precision[cells] = part
         tallies[index] += tally
     for source, (exact, inexact) in zip(sources, tallies, strict=True):
-        if inexact > 0.1 * exact:  # twice what a sample may have, so that a fit does not refuse its own cells
+        if not _are_counts(exact, inexact):
             raise ValueError(
                 f"Modality {source.name!r} does not hold counts in {inexact:,} cells, but the fit was made "
                 "on counts. Pass the raw counts, with `layer` if they are not in X."
@@ -157,11 +158,21 @@ def _whole(block: Block) -> Block:
 
 
 def _read(embedding: Embedding, block: Block) -> tuple[Readings, Tally]:
-    tally = Tally(0, 0)
-    if embedding.transform.name != "none" and not is_counts(block):
-        block, tally = undo_log(block)
+    block, tally = (block, Tally(0, 0)) if embedding.transform.name == "none" else _as_counts(block)
     return embedding.read(block), tally
 
 
-def _totals_of_counts(block: Block) -> np.ndarray | None:
-    return row_totals(block) if is_counts(block) else None
+def _totals_of_counts(block: Block) -> tuple[np.ndarray, Tally] | None:
+    if (stored_values(block) < 0).any():
+        return None
+    counts, tally = _as_counts(block)
+    return row_totals(counts), tally
+
+
+def _as_counts(block: Block) -> tuple[Block, Tally]:
+    return (block, Tally(0, 0)) if is_counts(block) else undo_log(block)
+
+
+def _are_counts(exact: int, inexact: int) -> bool:
+    """Allows twice the inexact rows that a sample may have, so that a fit does not refuse its own cells."""
+    return inexact <= 0.1 * exact

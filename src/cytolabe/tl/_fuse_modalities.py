@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
+from .._expression import Normalize
 from .._genes import as_names
 from .._lazy import load_annotations
-from .._options import check_choice, copy_of
+from .._options import check_choice, check_writable, copy_of
 from .._slots.fused import NO_CELLS, StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
 from .._slots.modalities import Data, check_shared_cells, default_names, find_modalities, in_x, per_modality
 from .._slots.record import check_key
@@ -35,7 +36,7 @@ def fuse_modalities(
     reference: Data | None = None,
     reference_key: str = "fused",
     robust: bool = True,
-    normalize: Literal["auto", False] = "auto",
+    normalize: Normalize = "auto",
     layer: str | Mapping[str, str] | None = None,
     use_rep: str | Mapping[str, str] | None = None,
     key_added: str = "fused",
@@ -52,6 +53,7 @@ def fuse_modalities(
     ----------
     data
         A MuData, whose modalities are matched by cell name, or an AnnData. NaN means not measured.
+        Matrices may be dense, sparse, backed or Dask, and are read in row blocks.
     modalities
         Names in `mod`; for an AnnData, keys of `obsm` (cells x d, or cells x replicates x d) or values of
         `var["feature_types"]`. By default all of `mod`; for an AnnData, the keys of `noise` and the 3-D
@@ -84,7 +86,7 @@ def fuse_modalities(
     robust
         Learned sensors: whether to down-weight a reading that has probably failed.
     normalize
-        Learned sensors: `"auto"` treats non-negative whole numbers as counts; False takes values as they are.
+        Learned sensors: `"auto"` recognises counts, raw or log-normalised; False takes values as they are.
     layer, use_rep
         A layer to read in place of `X`, or an `obsm` embedding to read in place of either. One for all
         modalities, or a mapping from their names.
@@ -131,7 +133,7 @@ def fuse_modalities(
         raise TypeError(f"data must be an AnnData or a MuData, not {type(data).__name__}.")
     if not data.n_obs:
         raise ValueError("data has no cells.")
-    _check_writable(data, copy=copy)
+    check_writable(data, copy=copy)
     load_annotations(data)
     check_key(key_added)
     check_choice("normalize", normalize, ("auto", True, False))
@@ -212,20 +214,6 @@ def fuse_modalities(
     data = copy_of(data) if copy else data
     write_fusion(data, key_added, fusion, model=model, origins=origins, params=params)
     return data if copy else None
-
-
-def _check_writable(data: Data, *, copy: bool) -> None:
-    """The write comes last, so say now that it would fail."""
-    if data.isbacked and isinstance(data, MuData) and (copy or data.is_view):
-        raise ValueError(
-            "A backed MuData cannot be copied, nor a view of it written to. Fuse the whole object without "
-            "`copy`, or read it without `backed`."
-        )
-    if data.isbacked and data.is_view and not copy:
-        raise ValueError(
-            "A view of a backed AnnData cannot be written to. Pass `copy=True` to get these cells in memory, "
-            "or open the file with `anndata.experimental.read_lazy`."
-        )
 
 
 def _choose_names(
