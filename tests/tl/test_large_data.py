@@ -187,6 +187,13 @@ def test_a_result_that_cannot_fit_is_refused(mapped, monkeypatch, call, message)
         call(*mapped)
 
 
+def test_a_table_that_cannot_fit_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "atlas.csv").write_text("x,y,eve\n" + "0,1,0.5\n" * 200)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10_000))
+    with pytest.raises(MemoryError, match=r"Reading atlas.csv would take .* vendor's own files"):
+        cyl.io.read_atlas(tmp_path / "atlas.csv")
+
+
 def test_learning_on_a_sample_changes_little(monkeypatch):
     adata, atlas = cyl.datasets.simulated_embryo(3000, n_sites=60, n_markers=30, n_genes=160)
     adata.obs["batch"] = np.arange(adata.n_obs) < 40

@@ -19,13 +19,14 @@ import numpy as np
 import pandas as pd
 
 from .._genes import preview
-from .._options import check_choice
+from .._options import check_choice, check_fits
 from ._table_layout import Row, find_layout, find_separator, rows_of
 from ._table_names import is_site_heading, is_total
 from ._table_numbers import MISSING, decimal_mark, is_meant_as_number, is_number, parse_numbers
 
 logger = logging.getLogger("cytolabe")
 
+_BYTES_PER_BYTE, _PACKING = 8, 3  # of memory for each of text, and of text for each that is compressed
 _NO_DECIMAL_MARK = "\x01"  # leaves 1.234 as text, until the whole table has shown what it means
 
 
@@ -148,7 +149,11 @@ def read_table(
     if header is not None and not (isinstance(header, Integral) and header >= 0):
         raise ValueError(f"header={header!r} must be a line counted from 1, or 0 if there is no header.")
     path = Path(path).expanduser()
-    source = path.name
+    source, is_packed = path.name, path.suffix.lower() in (".gz", ".xlsx")
+    remedy = "Save it in parts, or read a large section from the vendor's own files."
+    check_fits(
+        _BYTES_PER_BYTE * (_PACKING if is_packed else 1) * path.stat().st_size, f"Reading {source}", remedy
+    )
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
         text, sep = _sheet_text(path, sheet), ","
     else:
