@@ -1,5 +1,7 @@
 """Every result, with awkward names and arguments, works as well after saving as before."""
 
+from functools import partial
+
 import anndata as ad
 import matplotlib.pyplot as plt
 import mudata as md
@@ -223,6 +225,23 @@ def test_every_slot_comes_back(results, saved):
 @pytest.mark.parametrize("case", CASES)
 def test_saved_results_give_the_same_values_and_pictures(case, saved, before_saving):
     assert_same(outcome(case, saved), before_saving[case])
+
+
+@pytest.fixture(scope="module")
+def files(results, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    for name in ("cells", "atlas", "projected"):
+        results[name].copy().write(folder / f"{name}.h5ad")
+    return folder
+
+
+@pytest.mark.parametrize("how", ["backed", "lazy"])
+@pytest.mark.parametrize("name", READERS)
+def test_results_left_on_disk_give_the_same_values_and_pictures(name, how, files, before_saving):
+    key, case = ("projected", name) if name in PROJECTED else ("cells", f"{name} of cells")
+    read = partial(ad.read_h5ad, backed="r") if how == "backed" else ad.experimental.read_lazy
+    on_disk = {each: read(files / f"{each}.h5ad") for each in (key, "atlas")}
+    assert_same(outcome(case, on_disk), before_saving[case])
 
 
 @pytest.fixture(scope="module")

@@ -87,6 +87,8 @@ def test_bad_requests_leave_no_figure(painted):
         cyl.pl.virtual_embryo(painted, "eve")
     with pytest.raises(ValueError, match="up to three"):
         cyl.pl.virtual_embryo(painted, ["front"] * 4, overlay=True)
+    with pytest.raises(ValueError, match="would have 122 panels"):
+        cyl.pl.virtual_embryo(painted, ["front"] * 61, measured=painted)
     assert not plt.get_fignums()
 
 

@@ -15,7 +15,7 @@ from .._slots.atlas import read_map
 from ..get._posterior import calibrated
 from ._colors import STAIN
 from ._layout import Layout
-from ._panels import GivenAxes, add_colorbar, axes_or_figure, tissue_panels, title_tissue
+from ._panels import GivenAxes, add_colorbar, axes_or_figure, check_panels, tissue_panels, title_tissue
 from ._tissue import Tissue, View
 
 _RING: dict[str, Any] = {
@@ -69,6 +69,7 @@ def cell_location(
     >>> ax = cyl.pl.cell_location(adata, atlas, "cell0")
     """
     stored, chosen = read_map(adata, atlas_key), find_cells(adata.obs_names, cells)
+    check_panels(ax, len(chosen))
     layout = Layout(
         stored.coordinates(atlas), stored.sites.slides, orientation, has_image="spatial" in atlas.uns
     )

@@ -23,19 +23,21 @@ BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
 _MOST_PANELS = 120
 
 
+def check_panels(ax: GivenAxes, count: int) -> None:
+    """Refuse too many panels, or Axes that do not match them."""
+    if ax is None and not 0 < count <= _MOST_PANELS:
+        raise ValueError(f"This plot would have {count:,} panels. Ask for between 1 and {_MOST_PANELS}.")
+    if ax is not None and (given := np.array(ax, object).size) != count:
+        raise ValueError(f"This plot has {count} panels, but `ax` holds {given}. Give one Axes for each.")
+
+
 def make_panels(
     ax: GivenAxes, count: int, size: tuple[float, float], *, n_columns: int = 4, in_3d: Sequence[int] = ()
 ) -> list[Axes]:
     """The Axes given, or a new figure of `count` panels, each of `size` inches."""
+    check_panels(ax, count)
     if ax is not None:
-        axes = list(np.ravel(np.array(ax, object)))
-        if len(axes) != count:
-            raise ValueError(
-                f"This plot has {count} panels, but `ax` holds {len(axes)}. Give one Axes for each."
-            )
-        return axes
-    if not 0 < count <= _MOST_PANELS:
-        raise ValueError(f"This plot would have {count:,} panels. Ask for between 1 and {_MOST_PANELS}.")
+        return list(np.ravel(np.array(ax, object)))
     n_columns = max(1, min(n_columns, count))
     n_rows = -(-count // n_columns)
     figure = plt.figure(figsize=(size[0] * n_columns, size[1] * n_rows), layout="constrained")

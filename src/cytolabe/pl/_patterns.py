@@ -11,7 +11,6 @@ from fast_array_utils.conv import to_dense
 from .._blocks import row_blocks
 from .._expression import Expression, select_matrix
 from .._genes import find_genes
-from .._lazy import load_annotations
 from .._sites import coordinates_of
 from .._slots.atlas import marker_genes, supported_sites
 from ..transport.scores import pearson
@@ -48,7 +47,6 @@ def read_patterns(
 
 def check_same_sites(measured: AnnData, coordinates: np.ndarray, spatial_key: str) -> None:
     """Refuse an atlas other than the one that the genes were projected on."""
-    load_annotations(measured)
     if not np.array_equal(coordinates_of(measured, spatial_key), coordinates):
         raise ValueError(
             "`measured` has other sites than the projection. Pass the atlas that the genes were projected on."

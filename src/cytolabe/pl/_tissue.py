@@ -22,6 +22,7 @@ _CAMERAS = {
     "3d": np.eye(3),
 }
 _ELEVATION, _AZIMUTH = 20, -115
+_ROOM_IN_3D = np.array([1.36, 0.85])  # a panel's width and height, in diagonals of an unzoomed box
 _MOST_VECTOR_DOTS, _FEWEST_IN_A_CROWD = 5000, 20_000
 _PIXELS, _VOXELS = 600, 100  # along the longest side of a crowded tissue
 _LINE_WIDTH, _SMALLEST_DOT = 0.03, 0.0025  # as shares of the tissue's length
@@ -110,16 +111,12 @@ class Tissue:
         if self._is_crowded:
             sums = _color_sums(self._bins, colors, np.prod(self._grid))
             filled = sums[:, -1].reshape(self._grid) > 0
-            outer = np.flatnonzero(
-                filled & ~ndimage.binary_erosion(filled, iterations=2)
-            )  # the rest is hidden
+            is_hidden = ndimage.binary_erosion(filled, iterations=2)
+            outer = np.flatnonzero(filled & ~is_hidden)
             points, colors = group_means(points, self._bins)[outer], _mean_colors(sums[outer])
         # Matplotlib fits the box's diagonal to the panel, which would leave a round tissue small.
-        diagonal = np.linalg.norm(high - low)
-        across, upward = (
-            2 * np.abs((points - (low + high) / 2) @ _screen_axes()).max(axis=0) + self._diameters.max()
-        )
-        zoom = diagonal * min(1.36 / across, 0.85 / upward)
+        diagonal, on_screen = np.linalg.norm(high - low), (points - (low + high) / 2) @ _screen_axes()
+        zoom = diagonal * np.min(_ROOM_IN_3D / (2 * np.abs(on_screen).max(axis=0) + self._diameters.max()))
         width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi * 72
         size = (1.24 * zoom * width * self._diameters / diagonal) ** 2
         ax.scatter(*points.T, s=size, depthshade=False, clip_on=False, **_style(colors))

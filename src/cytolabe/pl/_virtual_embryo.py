@@ -17,7 +17,7 @@ from .._sites import coordinates_of, slides_of
 from .._slots.atlas import projection_param
 from ._colors import CHANNELS, STAIN, UNSTAINED, UNSUPPORTED, color_limits
 from ._layout import Layout
-from ._panels import GivenAxes, add_colorbar, axes_or_figure, tissue_panels, title_tissue
+from ._panels import GivenAxes, add_colorbar, axes_or_figure, check_panels, tissue_panels, title_tissue
 from ._patterns import check_same_sites, read_patterns
 from ._text import literal
 from ._tissue import Tissue, View
@@ -98,19 +98,22 @@ def virtual_embryo(
         raise ValueError(
             f"An overlay shows up to three genes, not {len(names)}. Name fewer, or set overlay=False."
         )
+    groups = [list(range(len(names)))] if overlay else [[gene] for gene in range(len(names))]
+    views = as_names(view)
+    per_group = len(views) * (1 if measured is None else 2)
+    check_panels(ax, len(groups) * per_group)
     coordinates = coordinates_of(sites, spatial_key)
     if measured is not None:
         check_same_sites(measured, coordinates, spatial_key)
     sources = read_patterns(sites, names, measured, layer, gene_symbols)
     slides, _ = slides_of(sites, library_key or projection_param(sites, "library_key"))
     layout = Layout(coordinates, slides, orientation, has_image="spatial" in sites.uns)
-    tissues = {each: Tissue(layout, each, mirror=mirror) for each in as_names(view)}
+    tissues = {each: Tissue(layout, each, mirror=mirror) for each in views}
 
-    groups = [list(range(len(names)))] if overlay else [[gene] for gene in range(len(names))]
-    panels, per_group = list(product(groups, tissues, sources)), len(tissues) * len(sources)
+    panels = list(product(groups, views, sources))
     axes = tissue_panels(ax, [tissues[side] for _, side, _ in panels], per_group if per_group > 1 else ncols)
     for panel, (group, side, patterns) in zip(axes, panels, strict=True):
-        values, side_note = patterns.values[:, group].T, side if len(tissues) > 1 else ""
+        values, side_note = patterns.values[:, group].T, side if len(views) > 1 else ""
         norms = [_norm(row[patterns.supported], vmin, vmax) for row in values]
         if overlay:
             colors = _overlay(panel, values, norms, names)
@@ -118,9 +121,8 @@ def virtual_embryo(
         else:
             (gene,), scale = group, ScalarMappable(norms[0], cmap)
             colors = scale.to_rgba(values[0])
-            title_tissue(
-                panel, names[gene], [patterns.source, patterns.notes[gene], side_note], style="italic"
-            )
+            notes = [patterns.source, patterns.notes[gene], side_note]
+            title_tissue(panel, names[gene], notes, style="italic")
             if colorbar:
                 add_colorbar(panel, scale)
         colors[~patterns.supported] = UNSUPPORTED
