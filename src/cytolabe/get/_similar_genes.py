@@ -1,14 +1,18 @@
 """Genes that look like one gene."""
 
+import operator
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._expression import Expression
+from .._blocks import Block
+from .._expression import Expression, as_dense
 from .._genes import find_genes
 from .._slots.atlas import reliabilities, supported_sites
-from ..transport.scores import pearson
 from ..transport.threads import split
+
+_ROWS = 256
 
 
 def similar_genes(
@@ -45,9 +49,20 @@ def similar_genes(
         np.flatnonzero(supported_sites(projected)),
     )
     expression = Expression.of(projected, None, "auto", "projected")
-    target, r = expression.dense(column, sites), np.empty(projected.n_vars)
-    for some in split(projected.n_vars, max(1, 2**23 // projected.n_obs)):
-        values = expression.dense(np.arange(some.start, some.stop), sites)
-        r[some] = pearson(values, np.broadcast_to(target, values.shape))
+    target = expression.dense(column, sites)[:, 0].astype(np.float64)
+    origin = expression.dense(np.arange(projected.n_vars), sites[:1])
+    target -= target.mean()
+
+    def sums(block: Block, target: np.ndarray) -> np.ndarray:
+        total = np.zeros((3, block.shape[1]))
+        for rows in split(len(target), _ROWS):
+            shifted = as_dense(block[rows]) - origin  # small, so that float32 keeps the digits that differ
+            weights = np.array([np.ones(len(shifted)), target[rows]], np.float32)
+            total += [*weights @ shifted, np.einsum("ij,ij->j", shifted, shifted)]
+        return total
+
+    plain, cross, squares = expression.reduce(sums, operator.add, None, sites, target)
+    scale = np.sqrt(np.maximum(squares - plain**2 / len(sites), 0) * (target @ target))
+    r = np.divide(cross, scale, out=np.zeros(len(scale)), where=scale > 0)
     table = pd.DataFrame({"r": r, "reliability": reliabilities(projected)}, index=projected.var_names)
     return table[np.arange(len(table)) != column[0]].nlargest(n_genes, "r")

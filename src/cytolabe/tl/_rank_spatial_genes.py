@@ -6,7 +6,7 @@ from scipy.stats import false_discovery_control
 from .._slots.atlas import StoredMap, read_map, write_ranking
 from .._slots.modalities import Data
 from ..transport.costs import shaped_like
-from ..transport.patterns import depth_bins, pattern_basis, permutation_test
+from ..transport.patterns import depth_bins, pattern_basis, permutation_test, permutations
 from ..transport.plan import Plan, squared_norms
 from ._assays import Assay
 from ._encode import Encoded
@@ -84,13 +84,14 @@ def rank_spatial_genes(
         gene_fold[
             names.isin(markers["cell_name"][(marker_fold == fold) & (markers["assay"] == assay.name)])
         ] = fold
+    orders = permutations(bins, generator)
     scores, p_values, q_values = np.full((3, len(names)), np.nan)
     for fold in np.unique(gene_fold):
         if (used := marker_fold != fold).any():
             genes = np.flatnonzero(gene_fold == fold)
             basis = pattern_basis(_plan_on(used, stored, encoded).select(cells), smoother, bins, generator)
             scores[genes], p_values[genes] = permutation_test(
-                basis, bins, expression.tiles(genes, rows), len(genes), generator
+                basis, orders, expression.tiles(genes, rows), len(genes)
             )
     scores[~expression.informative] = p_values[~expression.informative] = np.nan
     tested = np.isfinite(p_values)

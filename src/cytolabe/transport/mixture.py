@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from .threads import in_place
+
 _SIZE = 50.0  # of the negative binomial: cells of one type differ too
 _N_ROUNDS = 6
+_SPOTS_IN_CACHE = 256
 
 
 def fit_gains(counts: np.ndarray, profiles: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -31,8 +34,12 @@ def cells_per_spot(
         if start is None
         else start
     )
-    for _ in range(n_steps):
-        means = amounts @ profiles + np.float32(1e-6)
-        amounts *= ((counts / means) @ profiles.T) / (((counts + size) / (means + size)) @ profiles.T)
-        amounts += np.float32(1e-9)
-    return amounts
+
+    def iterate(amounts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        for _ in range(n_steps):
+            means = amounts @ profiles + np.float32(1e-6)
+            amounts *= ((counts / means) @ profiles.T) / (((counts + size) / (means + size)) @ profiles.T)
+            amounts += np.float32(1e-9)
+        return amounts
+
+    return in_place(iterate, amounts, counts, longest=_SPOTS_IN_CACHE)

@@ -5,14 +5,18 @@ vectors capture it, and permuting those vectors is permuting the cells, for all 
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from scipy import sparse, stats
 
 from .plan import SUPPORTED_SHARE, Plan
 from .scores import group_means
+from .selection import sample
+from .threads import all_cores, split
 
 _RANK = 24
+_PATTERN_CELLS = 8192
 _N_PERMUTATIONS = 99
 
 
@@ -26,35 +30,46 @@ def pattern_basis(
     plan: Plan, smoother: sparse.csr_array, bins: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Cells x rank, such that `|basis.T @ values|^2` is the leading part of the pattern's variance."""
-    basis = rng.standard_normal((plan.shape[0], _RANK), np.float32)
-    for _ in range(2):
-        means, mass = plan.means_at_sites(basis - group_means(basis, bins)[bins])
+    some = sample(plan.shape[0], rng, _PATTERN_CELLS)  # enough to find the sites' patterns
+    sampled = plan.select(some)
+
+    def onto_cells(values: np.ndarray, cells: Plan) -> np.ndarray:
+        means, mass = sampled.means_at_sites(values - group_means(values, bins[some])[bins[some]])
         supported = mass >= SUPPORTED_SHARE * mass.mean()
         patterns = smoother @ means
         patterns[supported] = _orthonormal(patterns[supported] - patterns[supported].mean(axis=0))
         patterns[~supported] = 0
         per_unit_mass = smoother.T @ patterns / np.maximum(mass, SUPPORTED_SHARE * mass.mean())[:, None]
-        basis = (plan.cell_means(per_unit_mass.astype(np.float32)) * plan.masses[:, None]).astype(np.float32)
+        return (cells.cell_means(per_unit_mass.astype(np.float32)) * cells.masses[:, None]).astype(np.float32)
+
+    basis = onto_cells(onto_cells(rng.standard_normal((len(some), _RANK), np.float32), sampled), plan)
     return basis - group_means(basis, bins)[bins]
 
 
-def permutation_test(
-    basis: np.ndarray,
-    bins: np.ndarray,
-    tiles: Iterable[tuple[slice, np.ndarray]],
-    n_genes: int,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each gene's pattern variance over its mean under the null, and its p-value; NaN if it is constant."""
+def permutations(bins: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Cells x orders: the cells as they are, then permuted within their bins."""
     orders = np.tile(np.arange(len(bins), dtype=np.int32)[:, None], 1 + _N_PERMUTATIONS)
     for members in (np.flatnonzero(bins == each) for each in range(bins.max() + 1)):
         orders[members, 1:] = rng.permuted(orders[members, 1:], axis=0)
-    sums = np.zeros((orders.shape[1] * _RANK, n_genes), np.float32)
+    return orders
+
+
+def permutation_test(
+    basis: np.ndarray, orders: np.ndarray, tiles: Iterable[tuple[slice, np.ndarray]], n_genes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each gene's pattern variance over its mean under the null, and its p-value; NaN if it is constant."""
+    sums = np.zeros((orders.shape[1], _RANK, n_genes), np.float32)
     lowest, highest = np.full(n_genes, np.inf), np.full(n_genes, -np.inf)
-    for cells, tile in tiles:
-        sums += basis[orders[cells]].reshape(len(tile), -1).T @ tile
-        lowest, highest = np.minimum(lowest, tile.min(axis=0)), np.maximum(highest, tile.max(axis=0))
-    sums = sums.reshape(-1, _RANK, n_genes)
+
+    def add(cells: slice, tile: np.ndarray, share: slice) -> None:
+        permuted = basis.take(orders[cells, share], axis=0).reshape(len(tile), -1)
+        sums[share] += (permuted.T @ tile).reshape(-1, _RANK, n_genes)
+
+    with all_cores() as threads:
+        shares = split(orders.shape[1], -(-orders.shape[1] // threads.count))
+        for cells, tile in tiles:
+            threads.map(partial(add, cells, tile), shares)
+            lowest, highest = np.minimum(lowest, tile.min(axis=0)), np.maximum(highest, tile.max(axis=0))
     variances = np.einsum("prg,prg->pg", sums, sums).astype(float)
     variances[:, lowest == highest] = np.nan
     # The log of a sum of squares is close to normal, which carries the p-values beyond 1 / 100.

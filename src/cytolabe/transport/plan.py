@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._progress import progress
 from .._settings import settings
-from .simd import exponentiate
+from .simd import exponentiate, top_columns
 from .site_sums import SiteSums
 from .threads import Threads, all_cores, split
 
@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 _LARGEST_FLOAT32_LOGIT = 500.0
 _BLOCK_ROWS = 384  # enough for BLAS to reach its full rate
 _TILE_SITES = 512
+_FEW = 32  # entries, up to which insertion beats partitioning
 LONGEST_TILE = 2048
 SUPPORTED_SHARE = 0.05  # of the mean mass, below which a site's values rest on cells from elsewhere
 
@@ -129,7 +130,8 @@ class Plan:
         values, sites = np.empty((n_cells, k), np.float32), np.empty((n_cells, k), np.int64)
 
         def keep(rows: slice, block: np.ndarray) -> None:
-            sites[rows] = np.sort(np.argpartition(block, -k, axis=1)[:, -k:], axis=1)
+            largest = top_columns(block, k) if k <= _FEW else np.argpartition(block, -k, axis=1)[:, -k:]
+            sites[rows] = np.sort(largest, axis=1)
             values[rows] = np.take_along_axis(block, sites[rows], axis=1)
 
         self.map_rows(keep, "Ranking sites")

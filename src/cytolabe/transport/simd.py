@@ -104,3 +104,21 @@ def normalised_column_sums(
                 column_sums[j] += partial[j]
                 partial[j] = 0
     return column_sums, row_sums
+
+
+@compiled
+def top_columns(block: np.ndarray, k: int) -> np.ndarray:
+    """Where each row of a plan has its `k` largest entries; few get past the first comparison."""
+    columns, largest = np.empty((len(block), k), np.int64), np.empty(k, block.dtype)
+    for i in range(len(block)):
+        row, top = block[i], columns[i]
+        largest[:] = lowest = -1
+        for j in range(len(row)):
+            if row[j] > lowest:
+                at = k - 1
+                while at and largest[at - 1] < row[j]:
+                    largest[at], top[at] = largest[at - 1], top[at - 1]
+                    at -= 1
+                largest[at], top[at] = row[j], j
+                lowest = largest[k - 1]
+    return columns

@@ -19,8 +19,6 @@ from .._settings import in_task
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_ROWS_IN_PLACE = 4096
-
 _controller = cache(ThreadpoolController)  # finding the loaded libraries takes milliseconds
 
 
@@ -59,13 +57,15 @@ def split(length: int, longest: int, multiple_of: int = 1) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
-def in_place(function: Callable[..., np.ndarray], values: np.ndarray, *per_row: np.ndarray) -> np.ndarray:
+def in_place(
+    function: Callable[..., np.ndarray], values: np.ndarray, *per_row: np.ndarray, longest: int = 4096
+) -> np.ndarray:
     """Overwrite `values` with a function of each row, a few rows at a time so that no copy of all is made."""
 
     def apply(rows: slice) -> None:
         values[rows] = function(values[rows], *(each[rows] for each in per_row))
 
     with all_cores() as threads:
-        for group in threads.rounds(split(len(values), _ROWS_IN_PLACE)):
+        for group in threads.rounds(split(len(values), longest)):
             threads.map(apply, group)
     return values
