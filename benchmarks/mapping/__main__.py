@@ -9,7 +9,6 @@ PARTS = {
     "solver": speed.solver,
     "whole-call": speed.whole_call,
     "interfaces": speed.interfaces,
-    "growth": speed.growth,
     "positions": conclusions.positions,
     "intervals": conclusions.intervals,
     "missing-types": conclusions.missing_types,

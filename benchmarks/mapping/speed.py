@@ -1,6 +1,5 @@
 """Times, as ratios within one run."""
 
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -111,18 +110,3 @@ def interfaces(folder: Path) -> None:
     show(
         "On the fly", [{"call": name, "seconds": best_time(call, most=2)[0]} for name, call in calls.items()]
     )
-
-
-def growth(_folder: Path) -> None:
-    """The default call and a projection on ever more simulated cells, with the peak of traced memory."""
-    rows = []
-    for n_cells, n_sites in ((1500, 3000), (1500, 3000), (15_000, 3000), (150_000, 3000), (30_000, 30_000)):
-        cells, atlas = cyl.datasets.simulated_embryo(n_cells, n_sites=n_sites)
-        tracemalloc.start()
-        row = {"cells": n_cells, "sites": n_sites}
-        for call in (partial(cyl.tl.map_to_atlas, relax=0), cyl.tl.project_genes):
-            row[getattr(call, "func", call).__name__], _ = timed(partial(call, cells, atlas))
-        row["likely_sites"], _ = timed(partial(cyl.get.likely_sites, cells))
-        rows.append(row | {"peak GiB": tracemalloc.get_traced_memory()[1] / 2**30})
-        tracemalloc.stop()
-    show("Seconds", rows[1:])  # the first run compiles

@@ -15,7 +15,6 @@ from scipy import sparse
 import cytolabe as cyl
 from cytolabe.tl import _assays
 from cytolabe.transport import cluster as cluster_module
-from cytolabe.transport import solver
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Writing zarr v2 data", "ignore:Consolidated metadata is", "ignore:zarr v3 autosharding"
@@ -201,7 +200,6 @@ def test_learning_on_a_sample_changes_little(monkeypatch):
     on_all = cyl.tl.map_to_atlas(adata, atlas, **options)
     monkeypatch.setattr(_assays, "FIT_CELLS", 1000)
     monkeypatch.setattr(_assays, "_FEWEST_OF_A_KIND", 100)
-    monkeypatch.setattr(solver, "_PILOT_CELLS", 300)
     sampled = cyl.tl.map_to_atlas(adata, atlas, **options)
     plan = cyl.get.plan(sampled)
     assert 0 < np.abs(plan - cyl.get.plan(on_all)).sum(axis=1).mean() < 0.15

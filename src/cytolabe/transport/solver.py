@@ -12,7 +12,7 @@ from .._progress import progress
 from .descent import Point, minimise
 from .kernel import Kernel
 from .plan import Plan, squared_norms, working_dtype
-from .threads import Threads, all_cores
+from .threads import all_cores
 
 logger = logging.getLogger("cytolabe")
 
@@ -22,9 +22,6 @@ MAX_PASSES = 2000
 _COOLING = 4.0
 _WARM_UP_TOLERANCE = 2e-2
 _EASY_LOGIT_GAP = 50.0  # up to here, a direct solve was measured to beat annealing
-_PILOT_CELLS = 8192
-_PILOT_CELLS_PER_SITE = 4
-_LEAST_PILOT_SAVING = 8
 
 
 class BlockPass(Protocol):
@@ -73,15 +70,6 @@ class Solver:
     def free_potential(self, temperature: float) -> np.ndarray:
         """The potential under which the sites' shares are left free."""
         return np.log(self._density) - self._squared_norms / temperature
-
-    def start_from_sample(self, threads: Threads, temperature: float, relax: float) -> None:
-        """Where the cells are many more than the dual needs to take shape, find it on a sample of them."""
-        size = max(_PILOT_CELLS, _PILOT_CELLS_PER_SITE * len(self._sites))
-        if relax < 1 and len(self._cells) >= _LEAST_PILOT_SAVING * size:
-            cells = self._cells[np.random.default_rng(0).choice(len(self._cells), size, replace=False)]
-            pilot = Solver(Kernel(threads), cells, self._sites, self._density, self._relax_cells)
-            pilot.solve(temperature, relax=relax, tolerance=_WARM_UP_TOLERANCE / 10)
-            self._temperature, self._dual_in_cost_units = temperature, pilot._dual_in_cost_units
 
     def solve(
         self,
@@ -197,7 +185,6 @@ def solve(
             )
         else:
             solver = Solver(kernel or Kernel(threads), *problem)
-            solver.start_from_sample(threads, temperature, relax)
             solution = solver.solve(temperature, relax=relax, tolerance=tolerance, max_passes=max_passes)
     if is_open.all():
         return solution
