@@ -1,12 +1,9 @@
-"""Time beside the peers, and how time and memory grow."""
+"""Time beside the peers, and with known sensors."""
 
-import io
 import time
-import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import scanpy as sc
@@ -14,10 +11,9 @@ from anndata import AnnData
 from numba.core import event
 
 import cytolabe as cyl
-from cytolabe.fusion.counts import thin
 
 from . import peers
-from .data import as_mudata, fused, load
+from .data import fused, load
 from .neighbours import N_NEIGHBORS
 
 
@@ -45,20 +41,6 @@ def versus_peers(folder: Path) -> pd.DataFrame:
     return table.assign(ratio=table["peer"] / table["cytolabe"])
 
 
-def growth(folder: Path) -> pd.DataFrame:
-    """Seconds of each call on cells drawn from cite_liu, and the fusion's peak memory above its input."""
-    counts, labels = load(folder, "cite_liu", whole=True)
-    rng, table = np.random.default_rng(0), {}
-    for n_cells in (3000, 30_000, 300_000):
-        rows = rng.permutation(np.resize(rng.permutation(len(labels)), n_cells))
-        mdata = as_mudata(
-            {name: thin(each[rows], np.full(n_cells, 0.9), rng) for name, each in counts.items()}
-        )
-        mdata.obs["type"] = pd.Categorical(labels[rows])
-        table[n_cells] = _learned_calls(mdata)
-    return pd.DataFrame(table)
-
-
 def known(folder: Path) -> pd.DataFrame:
     """Seconds for known sensors: three assays of a two-dimensional state, with 1, 2 and 3 replicates."""
     textbook, rng, table = cyl.datasets.three_assays(), np.random.default_rng(0), {}
@@ -70,26 +52,6 @@ def known(folder: Path) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def _learned_calls(mdata) -> dict[str, float]:
-    calls = {
-        "tl.fuse_modalities": lambda: cyl.tl.fuse_modalities(mdata),
-        "with reference": lambda: cyl.tl.fuse_modalities(mdata, reference=mdata, key_added="again"),
-        "tl.predict_modality": lambda: cyl.tl.predict_modality(mdata, "adt"),
-        "get.covariance, 2 axes": lambda: cyl.get.covariance(mdata, dims=(0, 1)),
-        "get.contributions": lambda: cyl.get.contributions(mdata),
-        "pl.ellipses": lambda: _render(cyl.pl.ellipses(mdata, color="type")),
-        "pl.contributions": lambda: _render(cyl.pl.contributions(mdata, groupby="type")),
-        "pl.measurements": lambda: _render(cyl.pl.measurements(mdata)),
-        "pl.fusion_steps": lambda: _render(cyl.pl.fusion_steps(mdata)),
-    }
-    column = {name: seconds(call) for name, call in calls.items()}
-    tracemalloc.start()
-    cyl.tl.fuse_modalities(mdata)
-    column["peak MiB"] = tracemalloc.get_traced_memory()[1] / 2**20
-    tracemalloc.stop()
-    return column
-
-
 def _known_calls(adata: AnnData, noise: dict, prior: dict) -> dict[str, float]:
     own = {**noise, "rna": np.linspace(1, 2, adata.n_obs)[:, None, None] * noise["rna"]}
     calls = {
@@ -99,8 +61,3 @@ def _known_calls(adata: AnnData, noise: dict, prior: dict) -> dict[str, float]:
         "get.contributions": lambda: cyl.get.contributions(adata),
     }
     return {name: seconds(call) for name, call in calls.items()}
-
-
-def _render(plot) -> None:
-    plot.figure.savefig(io.BytesIO(), format="png")
-    plt.close("all")

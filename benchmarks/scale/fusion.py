@@ -1,8 +1,6 @@
 """Fusion of cells on disk: its time and peak memory, and what learning on a sample costs in accuracy."""
 
-import argparse
 import tempfile
-import warnings
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -20,7 +18,7 @@ from cytolabe.fusion import source
 
 from ..fusion.data import fused, load, split_in_halves
 from ..fusion.neighbours import nearest, neighbour_purity
-from ..measure import peak_memory, show, timed
+from ..measure import command_line, peak_memory, show, timed
 
 WIDTHS = {"rna": 2000, "protein": 200}
 BLOCK = 20_000
@@ -68,7 +66,7 @@ def write_files(folder: Path, n_cells: int) -> None:
     zarr.consolidate_metadata(folder / "cells.zarr")
 
 
-def from_disk(n_cells: int) -> None:
+def from_disk(_: Path, n_cells: int = 1_000_000) -> None:
     """The default call. Peak memory includes opening the file, and the result."""
     readers = {
         "backed h5mu": lambda folder: md.read_h5mu(folder / "cells.h5mu", backed=True),
@@ -110,14 +108,9 @@ def sample_sizes(folder: Path) -> None:
     show(f"Sensors learned on a sample of cite_liu's {len(labels):,} cells", rows)
 
 
+PARTS = {"from-disk": from_disk, "subsample": sample_sizes}
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale.fusion", description=__doc__)
-    parser.add_argument("n_cells", nargs="?", type=int, default=1_000_000)
-    parser.add_argument(
-        "--data", type=Path, default=Path("../shared/data"), help="the folder that holds fusion/"
-    )
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")  # mudata's and zarr's notices would bury the tables
-    cyl.settings.progress = False
-    from_disk(arguments.n_cells)
-    sample_sizes(arguments.data)
+    arguments = command_line(PARTS, __doc__).parse_args()
+    for part in arguments.parts:
+        PARTS[part](arguments.data)
