@@ -148,7 +148,7 @@ _IMPORT = """
 import re, time
 def peak(): return 1024 * int(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0])
 before, start = peak(), time.perf_counter()
-import cytolabe
+{}
 print(time.perf_counter() - start, peak() - before)
 """
 
@@ -187,8 +187,13 @@ def main(names: list[str]) -> None:
     print(" " * 33 + "".join(f"{size:16,}" for size in SIZES))
     print(f"{'function':27}{'of':6}" + f"{'s':>9}{'MiB':>7}" * len(SIZES) + f"{'growth':>8}")
     if "import cytolabe" in wanted:
-        seconds, size = map(float, subprocess.check_output([sys.executable, "-c", _IMPORT]).split())
-        print_row("import cytolabe", "", [(seconds, size)])
+        for name, code in {
+            "import cytolabe": "",
+            "  and tl.map_to_atlas": "; cytolabe.tl.map_to_atlas",
+        }.items():
+            output = subprocess.check_output([sys.executable, "-c", _IMPORT.format(f"import cytolabe{code}")])
+            seconds, size = map(float, output.split())
+            print_row(name, "", [(seconds, size)])
     for grown, cases, fixed in (
         ("cells", BY_CELLS, {"n_sites": 3000, "n_markers": 60, "n_genes": 400}),
         ("sites", BY_SITES, {"n_cells": 1000, "n_markers": 30, "n_genes": 100}),

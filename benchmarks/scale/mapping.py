@@ -1,11 +1,15 @@
 """Mapping at atlas sizes: `python -m benchmarks.scale.mapping [part ...]`."""
 
+import io
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import anndata as ad
+import matplotlib.pyplot as plt
 import numpy as np
 from scipy import sparse
 
@@ -54,6 +58,14 @@ def map_and_project(title: str, cells: ad.AnnData, atlas: ad.AnnData) -> None:
 
 def million(folder: Path) -> None:
     map_and_project("1,000,000 cells onto the fly", *fly_cells(folder, 1_000_000))
+
+
+def exact(folder: Path) -> None:
+    """The search frees the site marginal on these cells, which takes one pass. This holds it instead."""
+    cells, atlas = fly_cells(folder, 1_000_000)
+    seconds, peak, _ = peak_memory(partial(cyl.tl.map_to_atlas, cells, atlas, relax=0))
+    row = {"s": seconds, "GiB above the input": peak / 2**30, "passes": cells.uns["atlas"]["n_passes"]}
+    show("1,000,000 cells onto the fly, relax=0", [row])
 
 
 def from_disk(folder: Path) -> None:
@@ -136,13 +148,40 @@ def subsample(folder: Path) -> None:
     show("r of unseen genes", rows)
 
 
+def plot(_: Path) -> None:
+    """Three genes on a section and on an embryo."""
+    cells, embryo = cyl.datasets.simulated_embryo(300, n_sites=500_000, n_markers=6, n_genes=6)
+    section = embryo.copy()
+    section.obsm["spatial"] = embryo.obsm["spatial"][:, [0, 2]]
+    cyl.tl.map_to_atlas(cells, embryo, temperature=0.5, relax=1)
+    genes, rows = embryo.var_names[:3], []
+    calls = {
+        "virtual_embryo, section": partial(cyl.pl.virtual_embryo, section, genes),
+        "virtual_embryo, embryo": partial(cyl.pl.virtual_embryo, embryo, genes),
+        "virtual_embryo, 3-D view": partial(cyl.pl.virtual_embryo, embryo, genes, view="3d"),
+        "cell_location": partial(cyl.pl.cell_location, cells, embryo, 0),
+    }
+
+    def pdf_bytes(call: Callable[[], Any]) -> int:
+        call().figure.savefig(file := io.BytesIO(), format="pdf")
+        plt.close("all")
+        return file.tell()
+
+    for name, call in calls.items():
+        seconds, size = best_time(partial(pdf_bytes, call))
+        rows.append({"plot": name, "s, with saving": seconds, "PDF, kB": size / 1e3})
+    show("Plots of 500,000 sites", rows)
+
+
 PARTS = {
     "pass": blocked_pass,
     "subsample": subsample,
     "million": million,
+    "exact": exact,
     "from-disk": from_disk,
     "online": online,
     "square": square,
+    "plot": plot,
 }
 
 if __name__ == "__main__":
