@@ -22,6 +22,13 @@ def test_any_chunking_gives_each_row_once(chunks, kind, little_memory):
     np.testing.assert_array_equal(weighted_sums(matrix), VALUES.sum(axis=1) * np.arange(900))
 
 
+@pytest.mark.parametrize("order", [np.s_[:], np.s_[::-1]])
+def test_a_matrix_stored_by_column_is_read_in_bands(order, little_memory):
+    matrix = sparse.csc_matrix(VALUES[order])[np.arange(900)[order]]
+    assert matrix.has_sorted_indices == (order.step is None)
+    np.testing.assert_array_equal(weighted_sums(matrix), VALUES.sum(axis=1) * np.arange(900))
+
+
 def test_blocks_are_read_on_the_workers(cluster, little_memory):
     pids = {pid for _, pid in map_row_blocks(lambda _: os.getpid(), da.from_array(VALUES, (30, 120)))}
     assert pids <= set(cluster.run(os.getpid).values())

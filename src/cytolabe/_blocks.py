@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -98,10 +99,28 @@ def _bands(matrix: Any) -> Iterator[tuple[int, Any]]:
     if height >= n_rows:
         yield 0, sparse.csr_array(matrix if sparse.issparse(matrix) else matrix.to_memory())
         return
+    bounds = [*range(0, n_rows, height), n_rows]
+    if sparse.issparse(matrix) and matrix.has_sorted_indices:
+        yield from zip(bounds, _cut_sorted_columns(matrix, bounds), strict=False)
+        return
     width = max(1, n_columns * height // n_rows // 4)
-    for start in range(0, n_rows, height):
-        pieces = [matrix[:, j : j + width][start : start + height] for j in range(0, n_columns, width)]
+    for start, stop in pairwise(bounds):
+        pieces = [matrix[:, j : j + width][start:stop] for j in range(0, n_columns, width)]
         yield start, sparse.csr_array(sparse.hstack(pieces, format="csc"))
+
+
+def _cut_sorted_columns(matrix: Any, bounds: list[int]) -> Iterator[sparse.csr_array]:
+    """The rows between `bounds`, found by bisection instead of a scan."""
+    cuts = [
+        first + np.searchsorted(matrix.indices[first:last], bounds) for first, last in pairwise(matrix.indptr)
+    ]
+    for (start, stop), (firsts, lasts) in zip(pairwise(bounds), pairwise(np.transpose(cuts)), strict=True):
+        values, rows = (
+            np.concatenate([x[i:j] for i, j in zip(firsts, lasts, strict=True)])
+            for x in (matrix.data, matrix.indices)
+        )
+        starts = np.append(0, np.cumsum(lasts - firsts))
+        yield sparse.csc_array((values, rows - start, starts), (stop - start, matrix.shape[1])).tocsr()
 
 
 def _rows_within(n_bytes: int, matrix: Any) -> int:

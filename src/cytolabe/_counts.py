@@ -1,5 +1,7 @@
 """Recognise and normalise raw counts, one block of rows at a time."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -9,6 +11,13 @@ from ._blocks import Block
 def stored_values(block: Block) -> np.ndarray:
     """Every value of a dense block, or the stored ones of a sparse block."""
     return block if isinstance(block, np.ndarray) else block.data
+
+
+def with_values(block: Block, values: np.ndarray) -> Any:
+    """A block of the same kind, with `values` in place of its `stored_values`."""
+    if isinstance(block, np.ndarray):
+        return values
+    return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
 
 
 def is_counts(block: Block) -> bool:
@@ -33,5 +42,4 @@ def log_normalize(block: Block, totals: np.ndarray, target: float) -> Block:
     scale = np.divide(target, totals, out=np.zeros(len(totals)), where=totals > 0).astype(block.dtype)
     if isinstance(block, np.ndarray):
         return np.log1p(block * scale[:, None])
-    values = np.log1p(block.data * np.repeat(scale, np.diff(block.indptr)))
-    return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
+    return with_values(block, np.log1p(block.data * np.repeat(scale, np.diff(block.indptr))))

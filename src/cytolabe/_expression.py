@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from fast_array_utils.conv import to_dense
-from scipy import sparse
 
 from ._blocks import Block, block_tasks, map_row_blocks, reduce_row_blocks, row_blocks
-from ._counts import log_normalize, stored_values
+from ._counts import log_normalize, stored_values, with_values
 from ._genes import is_gene, preview
 from ._lazy import load_annotations
 from ._settings import settings
@@ -181,8 +180,13 @@ class Expression:
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each column's mean and variance over the rows that are not empty."""
-        sums = self.reduce(_sums_and_squares, operator.add, None, np.arange(len(self.empty)))
-        means, mean_squares = sums / (~self.empty).sum()
+        rows = np.flatnonzero(~(self.empty | self.unmeasured))
+        sums = (
+            self.reduce(_sums_and_squares, operator.add, None, rows)
+            if len(rows)
+            else np.zeros((2, len(self.names)))
+        )
+        means, mean_squares = sums / max(len(rows), 1)
         return means, np.maximum(mean_squares - means**2, 0)
 
     def _call(
@@ -280,7 +284,5 @@ def _merge_any(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any
 
 
 def _sums_and_squares(block: Block) -> np.ndarray:
-    ones, squares = np.ones(block.shape[0], block.dtype), stored_values(block) ** 2
-    if not isinstance(block, np.ndarray):
-        squares = sparse.csr_array((squares, block.indices, block.indptr), block.shape)
+    ones, squares = np.ones(block.shape[0], block.dtype), with_values(block, stored_values(block) ** 2)
     return np.array([ones @ block, ones @ squares], np.float64)

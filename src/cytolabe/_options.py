@@ -21,6 +21,13 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
         raise ValueError(f"{name}={value!r} is not one of {', '.join(map(repr, choices))}.")
 
 
+def entry(table: Any, where: str, name: str, argument: str) -> Any:
+    """The column or array that an argument names; `where` is how the message calls `table`."""
+    if name not in table:
+        raise KeyError(f"{argument}={name!r} is not in {where}, which has {list(table)}.")
+    return table[name]
+
+
 def probability(name: str, value: object) -> float:
     """A number strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
@@ -100,11 +107,7 @@ def site_density(
             )
         density = expression.totals
     elif isinstance(density, str):
-        if density not in atlas.obs:
-            raise KeyError(
-                f"{name}={density!r} is not a column of atlas.obs, which has {list(atlas.obs.columns)}."
-            )
-        density = atlas.obs[density]
+        density = entry(atlas.obs, "atlas.obs", density, name)
     elif (
         isinstance(density, pd.Series)
         and density.index.is_unique

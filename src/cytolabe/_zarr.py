@@ -1,6 +1,5 @@
 """Write an AnnData to a zarr store, a few columns at a time."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -8,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import zarr
 from anndata import AnnData
 from anndata.io import write_elem
+
+from ._files import drafted
 
 CHUNK_COLUMNS = 128
 _CHUNK_ROWS = 8192
@@ -22,16 +24,12 @@ def streamed(adata: AnnData, store: str | PathLike, layers: Sequence[str]) -> It
     The store appears only once it is whole.
     """
     import dask.array
-    import zarr
 
     path = Path(store).expanduser().absolute()
     if path.exists():
         raise FileExistsError(f"{path} exists already. Remove it, or choose another `store`.")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {path.parent}. Make it, or choose another `store`.")
     names = ["X", *(f"layers/{name}" for name in layers)]
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
+    with drafted(path) as draft:
         root = zarr.open_group(draft, mode="w", zarr_format=2)  # which every version of anndata reads
         root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         write_elem(root, "layers", {})
@@ -54,6 +52,5 @@ def streamed(adata: AnnData, store: str | PathLike, layers: Sequence[str]) -> It
         }.items():
             write_elem(root, name, value)
         zarr.consolidate_metadata(draft)
-        draft.rename(path)
     adata.X, *arrays = (dask.array.from_zarr(str(path), name) for name in names)
     adata.layers.update(zip(layers, arrays, strict=True))

@@ -230,7 +230,7 @@ def test_iteration_cap_warns_with_the_residual(embryo):
         ({"relax": 2}, "from 0 to 1"),
         ({"density": np.ones(3)}, "each of the 500 sites"),
         ({"density": -np.ones(500)}, "not negative"),
-        ({"density": "area"}, "not a column"),
+        ({"density": "area"}, "not in atlas.obs"),
         ({"markers": ["gap1", "eve"]}, "no gene named 'eve'"),
         ({"weights": [1, 2]}, "2 numbers for 30 markers"),
         ({"weights": {"gap1": -1}}, "not negative"),

@@ -239,6 +239,14 @@ def test_empty_spots_are_no_evidence(clean, temperature, blank):
     np.testing.assert_allclose(projected.X[kept], cyl.tl.project_genes(expected, without).X, atol=1e-4)
     assert not projected.obs["atlas_supported"][~kept].any()
     assert (cyl.get.likely_sites(mapped)[:, kept] != cyl.get.likely_sites(expected)).mean() < 1e-3
+    figures = (
+        cyl.pl.virtual_embryo(projected[rows], "gap1", measured=atlas[rows]) for rows in (np.s_[:], kept)
+    )
+    titles = [
+        [ax.get_title(side) for ax in each.axes for side in ("left", "center", "right")] for each in figures
+    ]
+    assert titles[0] == titles[1]
+    assert "r = 0." in "".join(titles[0])
     ranked = [cyl.tl.rank_markers(adata, each, n_markers=4) for each in (atlas, without)]
     pd.testing.assert_frame_equal(*ranked, atol=1e-4)
 

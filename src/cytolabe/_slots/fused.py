@@ -4,7 +4,6 @@ No posterior covariance is stored. What is stored is the prior and each modality
 covariance can be rebuilt exactly. Arrays with a row per cell go to `obsm`, so that they follow subsetting.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -21,7 +20,7 @@ from ..fusion.model import Calibration, Model
 from ..fusion.regression import Regression
 from ..fusion.result import Fusion, Sensor
 from .modalities import Data
-from .record import all_or_nothing, digest, read_record, write_record
+from .record import all_or_nothing, digest, read_record, slug, write_record
 
 NO_CELLS = slice(0)
 
@@ -76,11 +75,6 @@ class StoredFusion:
             self.record["scaling"],
             DoubletClassifier(**doublets) if doublets else None,
         )
-
-
-def slug(name: str) -> str:
-    """A modality's name as it appears in slot names, which h5ad, zarr and SpatialData all accept."""
-    return re.sub(r"[^\w.-]", "_", name)
 
 
 def check_names(names: list[str]) -> None:

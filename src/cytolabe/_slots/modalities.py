@@ -13,6 +13,7 @@ from mudata import MuData
 
 from .._expression import select_matrix
 from .._genes import preview
+from .._options import entry
 from ..fusion.regression import dense
 from ..fusion.source import Source, take_rows
 
@@ -121,9 +122,7 @@ def check_shared_cells(modalities: list[Modality]) -> None:
 
 def obs_groups(data: Data, column: str, argument: str) -> tuple[np.ndarray, pd.Index]:
     """Each row's group, numbered from 0, and the groups' names."""
-    if column not in data.obs:
-        raise KeyError(f"{argument}={column!r} is not a column of obs, which has {list(data.obs.columns)}.")
-    codes, names = pd.factorize(data.obs[column])
+    codes, names = pd.factorize(entry(data.obs, "obs", column, argument))
     if (codes < 0).any():
         raise ValueError(
             f"obs[{column!r}] ({argument}) is missing for {preview(data.obs_names[codes < 0])}. Fill it in."

@@ -1,6 +1,7 @@
 """What every stored result has: a record in `uns` with a format version, and a fit id on each cell."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +20,11 @@ def digest(*arrays: np.ndarray) -> str:
     for array in arrays:
         hasher.update(np.ascontiguousarray(array).data)
     return hasher.hexdigest()[:16]
+
+
+def slug(name: str) -> str:
+    """A user's name as it appears in slot names, which h5ad, zarr and SpatialData all accept."""
+    return re.sub(r"[^\w.-]", "_", name)
 
 
 def check_key(key: str) -> None:

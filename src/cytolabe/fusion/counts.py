@@ -6,6 +6,8 @@ import numba
 import numpy as np
 from scipy import sparse
 
+from .._counts import with_values
+
 SMALL_PANEL = 3  # among so few features, a cell's total is biology rather than depth
 _TABLE_SIZE = 32
 
@@ -22,11 +24,6 @@ def log_counts(counts: sparse.csr_array, factors: np.ndarray) -> LogCounts:
     """Transform counts with one factor per row. NaN stays NaN in `value`, and is 0 in the other two."""
     parts = _log_moments(counts.data.astype(np.float32, copy=False), counts.indptr, factors)
     return LogCounts(*(with_values(counts, part) for part in parts))
-
-
-def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
-    """A matrix that holds `values` in the stored places of `matrix`."""
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def thin(counts: sparse.csr_array, fractions: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:

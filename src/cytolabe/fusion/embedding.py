@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .._blocks import Block
-from .._counts import row_totals, stored_values
-from .counts import SMALL_PANEL, LogCounts, log_counts, with_values
+from .._counts import row_totals, stored_values, with_values
+from .counts import SMALL_PANEL, LogCounts, log_counts
 from .depth import DepthResponse
 from .regression import Regression, dense, fill_gaps
 
@@ -151,7 +151,7 @@ def is_measured(block: Block) -> np.ndarray:
     gaps = np.isnan(stored_values(block))
     if not gaps.any():
         return np.ones(block.shape[0], bool)
-    return (gaps if isinstance(block, np.ndarray) else with_values(block, gaps)).sum(axis=1) < block.shape[1]
+    return with_values(block, gaps).sum(axis=1) < block.shape[1]
 
 
 def has_evidence(block: Block, kind: str | None) -> np.ndarray:
@@ -169,4 +169,4 @@ def fingerprints(block: Block) -> np.ndarray:
     """A number for each row that depends on its values alone, whether it is stored dense or sparse."""
     keys = (np.arange(1, block.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)) ** 3
     bits = (stored_values(block) + np.float32(0)).view(np.uint32).astype(np.uint64)  # -0 becomes 0
-    return (bits if isinstance(block, np.ndarray) else with_values(block, bits)) @ keys
+    return with_values(block, bits) @ keys

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .._blocks import Block
-from .._counts import stored_values
-from .counts import SMALL_PANEL, with_values
+from .._counts import stored_values, with_values
+from .counts import SMALL_PANEL
 
 _LARGEST_LOG = 30
 _LARGEST_SMALLEST_COUNT = 1000

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .._cells import Cells
+from .._options import entry
 from .._slots.modalities import Data
 from ..fusion.shares import average_contributions
 from ._selection import Dims, check_dims, select_cells
@@ -61,9 +62,7 @@ def contributions(
     index: pd.Index = pd.Index(["prior", *(sensor.name for sensor in fusion.sensors)], name="source")
     groups = np.zeros(n_cells, int)
     if groupby is not None:
-        if groupby not in data.obs:
-            raise KeyError(f"groupby={groupby!r} is not a column of obs, which has {list(data.obs.columns)}.")
-        groups, names = pd.factorize(data.obs[groupby].iloc[rows], sort=True)
+        groups, names = pd.factorize(entry(data.obs, "obs", groupby, "groupby").iloc[rows], sort=True)
         if (groups < 0).any():
             fusion, groups = fusion[groups >= 0], groups[groups >= 0]
         index = pd.MultiIndex.from_product([list(names), index], names=[groupby, "source"])

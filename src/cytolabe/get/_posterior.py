@@ -5,7 +5,7 @@ import logging
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._options import probability
+from .._options import entry, probability
 from .._sites import slides_of
 from .._slots.atlas import StoredMap
 from .._slots.modalities import Data
@@ -40,9 +40,7 @@ def calibrated(
 def _known_sites(adata: Data, stored: StoredMap, key: str) -> tuple[np.ndarray, np.ndarray]:
     """The cells whose positions are in `obsm[key]`, and the site nearest to each."""
     sites, library_key = stored.sites, stored.record["params"].get("library_key")
-    if key not in adata.obsm:
-        raise KeyError(f"known={key!r} is not a key of obsm, which has {list(adata.obsm)}.")
-    positions = np.asarray(adata.obsm[key], float).reshape(adata.n_obs, -1)
+    positions = np.asarray(entry(adata.obsm, "obsm", key, "known"), float).reshape(adata.n_obs, -1)
     rows = np.flatnonzero(np.isfinite(positions).all(axis=1) & ~stored.empty)
     if positions.shape[1] != sites.coordinates.shape[1] or len(rows) < _FEWEST_KNOWN:
         raise ValueError(

@@ -11,13 +11,14 @@ import numpy as np
 from anndata import AnnData
 
 from .._expression import Expression, Normalize, select_matrix
+from .._files import drafted
 from .._genes import as_names, best_match, find_genes, preview, spellings
 from .._sites import coordinates_of
 from .._slots.atlas import marker_genes, projection_param, reliabilities, supported_sites
 from ..pl._patterns import check_same_sites
 from ._explorer.notebook import Explorer
 from ._explorer.packing import pack_matrix
-from ._explorer.page import Page, replacing
+from ._explorer.page import Page
 from ._explorer.scene import describe_tissue, palette
 
 _MOST_VALUES = 500_000_000
@@ -107,13 +108,12 @@ def write_explorer(
         opening = _opening(find_genes(projected, as_names(show).unique(), gene_symbols, "projected"), columns)
     expression = Expression.of(projected, layer, normalize, "projected")
 
-    with replacing(target) as file:
+    with drafted(target) as draft, draft.open("wb") as file:
         page = Page(file, target.stem if title is None else str(title))
         matrices = {"predicted": pack_matrix(expression, columns, supported_sites(projected), page.store)}
         if is_measured.any():
             truth = Expression.of(measured, None, "auto", "measured")
-            everywhere = np.ones(projected.n_obs, bool)
-            matrices["measured"] = pack_matrix(truth, in_atlas[is_measured], everywhere, page.store)
+            matrices["measured"] = pack_matrix(truth, in_atlas[is_measured], ~truth.failed_sites, page.store)
         tissue["arrays"] = {
             name: page.store(zlib.compress(values.astype("<f4").tobytes(), 1))
             for name, values in tissue["arrays"].items()
@@ -138,8 +138,6 @@ def _target(path: str | PathLike) -> Path:
     target = target.resolve()
     if target.is_dir():
         raise IsADirectoryError(f"{target} is a folder. Name a file.")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"The folder {target.parent} does not exist. Create it, or name another.")
     return target
 
 

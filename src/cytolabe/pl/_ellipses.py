@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from .._cells import Cells, find_cells
 from .._lazy import load_annotations
+from .._options import entry
 from .._slots.modalities import Data
 from ..get._covariance import covariance
 from ..get._one_cell import OneCell, check_plane
@@ -86,8 +87,8 @@ def ellipses(
     rows = find_cells(data.obs_names, slice(None) if cells is None else cells)
     if not len(rows) or max_cells < 1:
         raise ValueError("There is no cell to draw: `cells` is empty, or `max_cells` is below 1.")
-    if color is not None and color not in data.obs:
-        raise KeyError(f"color={color!r} is not a column of obs, which has {list(data.obs.columns)}.")
+    if color is not None:
+        entry(data.obs, "obs", color, "color")
     if atlas_key is None and f"{fused_key}_fit_id" not in data.obs and "atlas_fit_id" in data.obs:
         atlas_key = "atlas"
     if len(rows) == 1 and color is None and atlas_key is None:

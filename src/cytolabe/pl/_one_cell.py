@@ -5,6 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from .._options import entry
 from .._slots.modalities import Data
 from ..get._one_cell import Gaussian, OneCell
 from ._colors import FUSED_COLOR, PRIOR_COLOR, modality_colors
@@ -43,9 +44,11 @@ def true_state(data: Data, truth: str | ArrayLike | None, row: int, n_dims: int)
     """A cell's true state, from an `obsm` key or as given."""
     if truth is None:
         return None
-    if isinstance(truth, str) and truth not in data.obsm:
-        raise KeyError(f"truth={truth!r} is not a key of obsm, which has {list(data.obsm)}.")
-    state = np.asarray(data.obsm[truth])[row] if isinstance(truth, str) else np.asarray(truth, float)
+    state = (
+        np.asarray(entry(data.obsm, "obsm", truth, "truth"))[row]
+        if isinstance(truth, str)
+        else np.asarray(truth, float)
+    )
     if state.shape != (n_dims,):
         raise ValueError(f"`truth` has shape {state.shape}, but a state has {n_dims} axes.")
     return state

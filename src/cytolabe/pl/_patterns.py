@@ -34,13 +34,16 @@ def read_patterns(
     if measured is None:
         return [Patterns(values, supported, "", no_notes)]
     in_atlas = find_genes(measured, genes, None, "measured")
-    truth = Expression.of(measured, None, "auto", "measured").dense(in_atlas)
+    expression = Expression.of(measured, None, "auto", "measured")
+    truth, usable = expression.dense(in_atlas), ~expression.failed_sites
     notes = [
         f"r = {r:.2f}{' (mapped on)' if is_marker else ''}"
-        for r, is_marker in zip(pearson(values, truth), marker_genes(sites)[columns], strict=True)
+        for r, is_marker in zip(
+            pearson(values[usable], truth[usable]), marker_genes(sites)[columns], strict=True
+        )
     ]
     return [
-        Patterns(truth, np.ones_like(supported), "measured", no_notes),
+        Patterns(truth, usable, "measured", no_notes),
         Patterns(values, supported, "predicted", notes),
     ]
 

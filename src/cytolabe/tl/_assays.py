@@ -12,8 +12,8 @@ from mudata import MuData
 from .._expression import Expression, Normalize
 from .._genes import find_genes, is_gene, preview
 from .._slots.atlas import StoredMap
-from .._slots.fused import slug
 from .._slots.modalities import Data, find_modality, per_modality
+from .._slots.record import slug
 from ..transport.programs import Programs
 from ..transport.selection import sample
 from ._marker_reader import AssayMarkers, MarkerReader

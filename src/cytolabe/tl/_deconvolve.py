@@ -6,6 +6,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._expression import Expression
+from .._options import entry
 from .._sites import on_sites
 from ..transport.mixture import cells_per_spot, fit_gains
 from ..transport.selection import sample
@@ -57,10 +58,9 @@ def deconvolve(
         _counts(adata, layer, "adata", "layer"),
         _counts(atlas, atlas_layer, "atlas", "atlas_layer"),
     )
-    if key not in adata.obs:
-        raise KeyError(f"{key!r} is not a column of adata.obs, which has {list(adata.obs.columns)}.")
-    rows = np.flatnonzero(adata.obs[key].notna().to_numpy() & ~cells.empty)
-    types = pd.Categorical(adata.obs[key].iloc[rows]).remove_unused_categories()
+    labels = entry(adata.obs, "adata.obs", key, "key")
+    rows = np.flatnonzero(labels.notna().to_numpy() & ~cells.empty)
+    types = pd.Categorical(labels.iloc[rows]).remove_unused_categories()
     if not len(rows):
         raise ValueError(f"No cell has both counts and a value of obs[{key!r}]. Check `key` and `layer`.")
     cell_column = match_atlas(adata, atlas, gene_symbols, atlas_gene_symbols)

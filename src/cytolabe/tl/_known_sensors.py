@@ -10,7 +10,7 @@ from mudata import MuData
 
 from .._genes import preview
 from .._lazy import load_annotations
-from .._options import check_fits
+from .._options import check_fits, entry
 from .._slots.fused import StoredFusion, check_names
 from .._slots.modalities import Data, Modality, find_modality, obs_groups, per_modality
 from ..fusion.empirical import population_prior
@@ -129,9 +129,11 @@ def _reference_prior(data: Data, reference: Data, rep: str | None, label: str | 
             f"Say where the reference keeps its states: `prior_rep` takes one of {list(reference.obsm)}. "
             "To add assays to an earlier fusion of the same cells, pass its key instead: prior='fused'."
         )
-    if rep is not None and rep not in reference.obsm:
-        raise KeyError(f"prior_rep={rep!r} is not in the reference's obsm, which has {list(reference.obsm)}.")
-    holder = AnnData(obs=reference.obs[[]], obsm={rep: reference.obsm[rep]}) if rep else reference
+    holder = reference
+    if rep is not None:
+        holder = AnnData(
+            obs=reference.obs[[]], obsm={rep: entry(reference.obsm, "the reference's obsm", rep, "prior_rep")}
+        )
     source = find_modality(holder, rep or "X")
     if len(source.features) >= reference.n_obs or source.has_replicates:
         raise ValueError(
@@ -143,10 +145,9 @@ def _reference_prior(data: Data, reference: Data, rep: str | None, label: str | 
     if label is None:
         prior = population_prior(states[usable])
     else:
-        if label not in reference.obs:
-            raise KeyError(f"prior_label={label!r} is not a column of the reference's obs.")
-        usable &= reference.obs[label].notna().to_numpy()
-        known_codes, known = pd.factorize(reference.obs[label][usable].astype(str))
+        labels = entry(reference.obs, "the reference's obs", label, "prior_label")
+        usable &= labels.notna().to_numpy()
+        known_codes, known = pd.factorize(labels[usable].astype(str))
         codes, wanted = obs_groups(data, label, "prior_label")
         if len(absent := wanted.difference(known)):
             raise ValueError(f"The reference has no cells labelled {preview(absent)} in obs[{label!r}].")

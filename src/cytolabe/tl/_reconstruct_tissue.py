@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from .._expression import Expression, Normalize
 from .._genes import as_names
-from .._options import check_writable, copy_of, positive, share_or_auto, site_density, wants_matrix
+from .._options import check_writable, copy_of, entry, positive, share_or_auto, site_density, wants_matrix
 from .._sites import coordinates_of, slides_of, without_failed
 from .._slots.atlas import evidence_record, solution_record, write_map
 from .._slots.record import check_key
@@ -221,9 +221,8 @@ def _read_any_markers(
 
 
 def _read_embedding(adata: AnnData, key: str, rows: np.ndarray) -> np.ndarray:
-    if key not in adata.obsm:
-        raise KeyError(f"use_rep={key!r} is not in adata.obsm, which holds {list(adata.obsm)}.")
-    points = np.asarray(to_dense(adata.obsm[key]), np.float32).reshape(adata.n_obs, -1)[rows]
+    embedding = entry(adata.obsm, "adata.obsm", key, "use_rep")
+    points = np.asarray(to_dense(embedding, to_cpu_memory=True), np.float32).reshape(adata.n_obs, -1)[rows]
     if not (np.isfinite(points).all() and np.ptp(points, axis=0).any()):
         raise ValueError(f"obsm[{key!r}] must be finite and vary among the cells. Pass another `use_rep`.")
     return points

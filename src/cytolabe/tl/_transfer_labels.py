@@ -9,8 +9,8 @@ from fast_array_utils.conv import to_dense
 
 from .._options import check_choice, check_fits
 from .._slots.atlas import read_map, write_transfer
-from .._slots.fused import slug
 from .._slots.modalities import Data
+from .._slots.record import slug
 from ..transport.plan import Plan
 
 _MOST_LABELS = 5000

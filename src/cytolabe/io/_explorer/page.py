@@ -2,17 +2,13 @@
 
 import html
 import json
-import shutil
 import zlib
 from base64 import b64encode
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 FORMAT_VERSION = 1
@@ -56,18 +52,6 @@ class Page:
     def _write(self, name: str | int, deflated: bytes) -> None:
         self._file.write(f'<script type="text/plain" id="part-{name}">'.encode())
         self._file.write(b64encode(deflated) + b"</script>\n")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
-    with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-        draft = Path(folder) / path.name
-        with draft.open("wb") as file:
-            yield file
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
 
 
 @cache
