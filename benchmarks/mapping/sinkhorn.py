@@ -40,8 +40,13 @@ def pot(cells: Any, sites: Any, temperature: float) -> np.ndarray:
     return np.log(backend.to_numpy(log["v"]))
 
 
-def ott(mode: str, *, check_every: int = 10) -> Callable[[Any, Any, float], np.ndarray]:
-    """OTT-JAX, compiled whole: on a stored `kernel`, a stored `cost` in the log domain, or `online`."""
+def ott(
+    mode: str, *, check_every: int = 10, batch_size: int = 2048
+) -> Callable[[Any, Any, float], np.ndarray]:
+    """OTT-JAX, compiled whole: on a stored `kernel`, a stored `cost`, or `online`.
+
+    The last two work in the log domain, and `online kernel` does not.
+    """
     import jax
     import jax.numpy as jnp
     from jax.interpreters import batching
@@ -59,8 +64,8 @@ def ott(mode: str, *, check_every: int = 10) -> Callable[[Any, Any, float], np.n
         elif mode == "cost":
             problem = geometry.Geometry(cost_matrix=2 - 2 * cells @ sites.T, epsilon=temperature)
         else:
-            problem = pointcloud.PointCloud(cells, sites, epsilon=temperature, batch_size=2048)
+            problem = pointcloud.PointCloud(cells, sites, epsilon=temperature, batch_size=batch_size)
         options = {"threshold": TOLERANCE, "inner_iterations": check_every, "max_iterations": 5000}
-        return linear.solve(problem, lse_mode=mode != "kernel", **options).g / temperature
+        return linear.solve(problem, lse_mode="kernel" not in mode, **options).g / temperature
 
     return lambda cells, sites, temperature: np.asarray(run(cells, sites, temperature))

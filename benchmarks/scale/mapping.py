@@ -43,6 +43,10 @@ def fly_cells(folder: Path, n_cells: int) -> tuple[ad.AnnData, ad.AnnData]:
     return ad.AnnData(sparse.vstack(blocks, format="csr"), var=cells.var.loc[genes]), atlas
 
 
+def square_cells() -> tuple[ad.AnnData, ad.AnnData]:
+    return cyl.datasets.simulated_embryo(100_000, n_sites=100_000, n_markers=250, n_genes=N_GENES)
+
+
 def map_and_project(title: str, cells: ad.AnnData, atlas: ad.AnnData) -> None:
     small = cyl.datasets.simulated_embryo(300, n_sites=200)
     cyl.tl.project_genes(cyl.tl.map_to_atlas(*small, copy=True), small[1])  # compiles
@@ -61,11 +65,12 @@ def million(folder: Path) -> None:
 
 
 def exact(folder: Path) -> None:
-    """The search frees the site marginal on these cells, which takes one pass. This holds it instead."""
-    cells, atlas = fly_cells(folder, 1_000_000)
-    seconds, peak, _ = peak_memory(partial(cyl.tl.map_to_atlas, cells, atlas, relax=0))
-    row = {"s": seconds, "GiB above the input": peak / 2**30, "passes": cells.uns["atlas"]["n_passes"]}
-    show("1,000,000 cells onto the fly, relax=0", [row])
+    """The search frees the site marginal in both large cases, which takes one pass. This holds it instead."""
+    for make in (partial(fly_cells, folder, 1_000_000), square_cells):
+        cells, atlas = make()
+        seconds, peak, _ = peak_memory(partial(cyl.tl.map_to_atlas, cells, atlas, relax=0))
+        row = {"s": seconds, "GiB above the input": peak / 2**30, "passes": cells.uns["atlas"]["n_passes"]}
+        show(f"{cells.n_obs:,} cells onto {atlas.n_obs:,} sites, relax=0", [row])
 
 
 def from_disk(folder: Path) -> None:
@@ -77,8 +82,7 @@ def from_disk(folder: Path) -> None:
 
 
 def square(_: Path) -> None:
-    cells, atlas = cyl.datasets.simulated_embryo(100_000, n_sites=100_000, n_markers=250, n_genes=N_GENES)
-    map_and_project("100,000 cells onto 100,000 sites, 250 markers", cells, atlas)
+    map_and_project("100,000 cells onto 100,000 sites, 250 markers", *square_cells())
 
 
 def points(n_cells: int, n_sites: int, n_markers: int) -> tuple[np.ndarray, np.ndarray]:
@@ -110,12 +114,11 @@ def online(_: Path, patience: float = 60) -> None:
     """Double the size until OTT-JAX's online solver has taken longer than `patience` seconds."""
     temperature, size, peer_seconds = 0.2, 12_500, 0.0
     solve(*points(500, 500, 250), temperature)
+    peer = sinkhorn.ott("online kernel", batch_size=128)  # the fastest of eight settings at 5,000 x 5,000
     while peer_seconds < patience:
         cells, sites = points(size, size, 250)
         seconds, solution = timed(partial(solve, cells, sites, temperature))
-        peer_seconds, potential = timed(
-            partial(sinkhorn.ott("online", check_every=1), cells, sites, temperature)
-        )
+        peer_seconds, potential = timed(partial(peer, cells, sites, temperature))
         errors = (
             sinkhorn.marginal_error(cells, sites, temperature, x)
             for x in (solution.plan.potential, potential)
