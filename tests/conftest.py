@@ -1,5 +1,6 @@
 import contextlib
 import os
+import sys
 from pathlib import Path
 
 import anndata as ad
@@ -113,3 +114,27 @@ def kill_a_worker_midway(cluster):
         cluster.wait_for_workers(2, timeout=60)  # closing a cluster while it restarts a worker can hang
 
     return killing
+
+
+@pytest.fixture
+def interrupt():
+    def run(call, *, at, within):
+        """Press Ctrl-C before the `at`-th line run in files whose path holds `within`; count lines."""
+        lines = 0
+
+        def trace(frame, event, _):
+            nonlocal lines
+            lines += event == "line"
+            if lines == at:
+                raise KeyboardInterrupt
+            return trace
+
+        earlier = sys.gettrace()
+        sys.settrace(lambda frame, *_: trace if within in frame.f_code.co_filename else None)
+        try:
+            call()
+        finally:
+            sys.settrace(earlier)
+        return lines
+
+    return run

@@ -1,6 +1,5 @@
 """Cells on disk and on a cluster give the result of cells in memory; a call that stops changes nothing."""
 
-import sys
 import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
@@ -167,29 +166,9 @@ def test_a_result_that_cannot_fit_is_refused(call, message, fitted, monkeypatch)
         call(fitted)
 
 
-def interrupt(call, *, at, within):
-    """Press Ctrl-C before the `at`-th line that runs in files whose path holds `within`; count the lines."""
-    lines = 0
-
-    def trace(frame, event, _):
-        nonlocal lines
-        lines += event == "line"
-        if lines == at:
-            raise KeyboardInterrupt
-        return trace
-
-    earlier = sys.gettrace()
-    sys.settrace(lambda frame, *_: trace if within in frame.f_code.co_filename else None)
-    try:
-        call()
-    finally:
-        sys.settrace(earlier)
-    return lines
-
-
 @pytest.mark.parametrize("sensors", ["known", "learned"])
 @pytest.mark.parametrize("within", ["fusion", "_slots"])
-def test_an_interrupt_leaves_the_earlier_result_whole(sensors, within, fitted):
+def test_an_interrupt_leaves_the_earlier_result_whole(sensors, within, fitted, interrupt):
     if sensors == "known":
         data, options = cyl.tl.fuse_modalities(replicated(), copy=True), {"modalities": "a", **KNOWN}
     else:

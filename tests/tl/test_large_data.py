@@ -1,7 +1,8 @@
 """Data on disk or on a cluster give what data in memory give, and what cannot fit is refused."""
 
-import sys
 import tracemalloc
+from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import anndata as ad
@@ -241,35 +242,18 @@ def state(adata):
         lambda adata, atlas: cyl.tl.place_cells(adata, adata, atlas, store_plan=False),
     ],
 )
-def test_an_interrupt_changes_nothing(mapped, call):
+def test_an_interrupt_changes_nothing(mapped, call, interrupt):
     adata, atlas = mapped
     atlas.obs["half"] = np.arange(atlas.n_obs) % 2 == 0
     before = state(adata), state(atlas)
-
-    def run(target, interrupt_at):
-        """Count the calls that cytolabe makes, and interrupt one."""
-        calls = 0
-
-        def count(frame, event, _):
-            nonlocal calls
-            if (
-                frame.f_back.f_globals["__name__"].startswith("cytolabe")
-                and frame.f_code.co_name != "__exit__"
-            ):
-                calls += 1
-                if calls == interrupt_at:
-                    raise KeyboardInterrupt
-
-        sys.settrace(count)
-        try:
-            call(target, atlas)
-        finally:
-            sys.settrace(None)
-        return calls
-
-    run(adata.copy(), 0)
-    total = run(adata.copy(), 0)
-    for at in (total // 4, total // 2, *range(total - 12, total + 1, 3)):
-        with pytest.raises(KeyboardInterrupt):
-            run(adata, at)
-        assert (state(adata), state(atlas)) == before
+    call(adata.copy(), atlas)  # imports and compiles
+    for within in ("transport", "_slots"):
+        folder = str(Path(cyl.__file__).parent / within)
+        n_lines = interrupt(partial(call, adata.copy(), atlas), at=-1, within=folder)
+        # The write is the last lines in _slots; its very last ones come after it is complete.
+        for at in (
+            (n_lines // 4, n_lines // 2) if within == "transport" else range(n_lines - 14, n_lines - 4, 3)
+        ):
+            with pytest.raises(KeyboardInterrupt):
+                interrupt(partial(call, adata, atlas), at=at, within=folder)
+            assert (state(adata), state(atlas)) == before
