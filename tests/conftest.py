@@ -70,10 +70,13 @@ def little_memory(monkeypatch):
 
 @pytest.fixture(scope="session")
 def _cluster():
+    import dask
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
+        # Or the cluster gives a worker up for good, if it is down again 15 s after it first died.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
