@@ -31,7 +31,7 @@ def row_blocks(matrix: Any, description: str = "Reading") -> Iterator[tuple[slic
         return
     with progress(None, description, total=matrix.shape[0]) as bar:
         for start, band in _bands(matrix):
-            n_rows, step = band.shape[0], _rows_within(min(_BLOCK_BYTES, settings.memory // 8), band)
+            n_rows, step = band.shape[0], _block_rows(band)
             for first in range(0, n_rows, step):
                 last = min(first + step, n_rows)
                 in_one_piece = step >= n_rows and sparse.issparse(band)
@@ -75,7 +75,7 @@ def reduce_row_blocks(
 
 def block_tasks(function: Callable[..., Any], matrix: Any, *per_row: Any) -> list[tuple[slice, Any]]:
     """What `map_row_blocks` computes for a Dask matrix; a block is one or more whole chunks of rows."""
-    step, starts = _rows_within(min(_BLOCK_BYTES, settings.memory // 8), matrix), [0]
+    step, starts = _block_rows(matrix), [0]
     edges = np.cumsum([0, *matrix.chunks[0]]).tolist()
     for chunk in range(1, len(edges) - 1):
         if edges[chunk + 1] - edges[starts[-1]] > step and edges[starts[-1]] < edges[chunk] < edges[-1]:
@@ -121,6 +121,10 @@ def _cut_sorted_columns(matrix: Any, bounds: list[int]) -> Iterator[sparse.csr_a
         )
         starts = np.append(0, np.cumsum(lasts - firsts))
         yield sparse.csc_array((values, rows - start, starts), (stop - start, matrix.shape[1])).tocsr()
+
+
+def _block_rows(matrix: Any) -> int:
+    return _rows_within(min(_BLOCK_BYTES, settings.memory // 8), matrix)
 
 
 def _rows_within(n_bytes: int, matrix: Any) -> int:

@@ -48,8 +48,6 @@ def coordinates_of(atlas: AnnData, spatial_key: str) -> np.ndarray:
 
 def slides_of(atlas: AnnData, library_key: str | None) -> tuple[np.ndarray, pd.Index]:
     """Each site's slide, numbered from 0, and the slides' names."""
-    if library_key is None:
-        return np.zeros(atlas.n_obs, int), pd.Index([""])
     return obs_groups(atlas, library_key, "library_key")
 
 

@@ -120,8 +120,10 @@ def check_shared_cells(modalities: list[Modality]) -> None:
             )
 
 
-def obs_groups(data: Data, column: str, argument: str) -> tuple[np.ndarray, pd.Index]:
-    """Each row's group, numbered from 0, and the groups' names."""
+def obs_groups(data: Data, column: str | None, argument: str) -> tuple[np.ndarray, pd.Index]:
+    """Each row's group, numbered from 0, and the groups' names; without a column, all are one group."""
+    if column is None:
+        return np.zeros(data.n_obs, int), pd.Index([""])
     codes, names = pd.factorize(entry(data.obs, "obs", column, argument))
     if (codes < 0).any():
         raise ValueError(

@@ -22,7 +22,7 @@ from .._options import (
 )
 from .._sites import coordinates_of, slides_of, without_failed
 from .._slots.atlas import evidence_record, scalers_record, solution_record, write_map
-from .._slots.modalities import Data
+from .._slots.modalities import Data, obs_groups
 from .._slots.record import check_key
 from ..transport.costs import Cost
 from ..transport.finish import Sites
@@ -31,7 +31,7 @@ from ..transport.solver import MAX_PASSES, TOLERANCE
 from ..transport.threads import all_cores
 from ._assays import MarkerNames, read_inputs, totals_to_store
 from ._markers import Weights
-from ._query import make_query, read_batches, with_structure
+from ._query import make_query, with_structure
 from ._report import report_search, report_solve
 
 
@@ -224,7 +224,7 @@ def map_to_atlas(
     sites = Sites(
         coordinates_of(atlas, spatial_key), slides, site_density(atlas, density, params.get("atlas_layer"))
     )
-    batches, batch_names = read_batches(adata, batch_key)
+    batches, batch_names = obs_groups(adata, batch_key, "batch_key")
     with all_cores():
         inputs = read_inputs(
             adata,

@@ -20,13 +20,6 @@ from ._assays import ONLY_ASSAY, Inputs
 _SMALLEST_BATCH = 10
 
 
-def read_batches(data: Data, batch_key: str | None) -> tuple[np.ndarray, pd.Index]:
-    """Each cell's batch, numbered from 0, and the batches' names."""
-    if batch_key is None:
-        return np.zeros(data.n_obs, int), pd.Index([""])
-    return obs_groups(data, batch_key, "batch_key")
-
-
 def make_query(
     data: Data, inputs: Inputs, batches: np.ndarray, batch_names: pd.Index, params: Mapping[str, Any]
 ) -> Query:
