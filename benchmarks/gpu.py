@@ -9,7 +9,7 @@ import cupy as cp
 import numpy as np
 
 import cytolabe as cyl
-from cytolabe.transport.solver import solve
+from cytolabe._transport.solver import solve
 
 from .mapping.sinkhorn import marginal_error, ott, pot, unit_rows
 from .measure import best_time, show

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cytolabe._blocks import map_row_blocks
+from cytolabe._matrix.blocks import map_row_blocks
 
 VALUES = np.random.default_rng(0).poisson(0.5, (900, 120)).astype(np.float32)
 

@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 
 import cytolabe as cyl
-from cytolabe.transport.scores import pearson
+from cytolabe._numerics.moments import pearson
 
 from ..measure import show
 from .data import NAMES, load, normalized

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 import cytolabe as cyl
-from cytolabe.transport.scores import pearson
+from cytolabe._numerics.moments import pearson
 
 from ..measure import show
 from .accuracy import folds

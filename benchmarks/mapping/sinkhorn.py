@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cytolabe.transport.costs import Standardizer, embed
+from cytolabe._transport.costs import Standardizer, embed
 
 TOLERANCE = 1e-4
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import pyplot as plt
 
 import cytolabe as cyl
-from cytolabe.transport.solver import solve
+from cytolabe._transport.solver import solve
 
 from ..measure import best_time, show, timed
 from .data import load, normalized, xenium

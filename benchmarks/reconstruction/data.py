@@ -9,7 +9,7 @@ import scanpy as sc
 from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 
-from cytolabe.transport.scores import pearson
+from cytolabe._numerics.moments import pearson
 
 from ..mapping.data import load, normalized
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import cytolabe as cyl
-from cytolabe.transport.scores import pearson
+from cytolabe._numerics.moments import pearson
 
 from ..mapping import peers
 from ..measure import best_time, show, timed

@@ -14,7 +14,7 @@ import zarr
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe.fusion import source
+from cytolabe._fusion import source
 
 from ..fusion.data import fused, load, split_in_halves
 from ..fusion.neighbours import nearest, neighbour_purity

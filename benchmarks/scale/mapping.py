@@ -14,12 +14,12 @@ import numpy as np
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe.tl import _assays
-from cytolabe.transport import selection
-from cytolabe.transport.kernel import Kernel
-from cytolabe.transport.scores import pearson
-from cytolabe.transport.solver import solve
-from cytolabe.transport.threads import all_cores
+from cytolabe._data import assays as _assays
+from cytolabe._numerics.moments import pearson
+from cytolabe._runtime.threads import all_cores
+from cytolabe._spatial.mapping import search as selection
+from cytolabe._transport.backends.cpu import Kernel
+from cytolabe._transport.solver import solve
 
 from ..mapping import sinkhorn
 from ..mapping.accuracy import score_ours

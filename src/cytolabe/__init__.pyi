@@ -1,5 +1,5 @@
 from . import datasets, geometry, get, io, pl, tl
-from ._settings import settings
+from ._runtime.settings import settings
 
 __version__: str
 __all__ = ["datasets", "geometry", "get", "io", "pl", "settings", "tl"]

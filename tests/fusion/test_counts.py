@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
-from cytolabe.fusion.counts import log_counts
-from cytolabe.fusion.embedding import fingerprints
-from cytolabe.fusion.spectrum import population_variances, principal_components
-from cytolabe.fusion.unlog import recover_counts
+from cytolabe._fusion.learned.sensor.embedding import fingerprints
+from cytolabe._fusion.learned.sensor.log_counts import log_counts
+from cytolabe._fusion.learned.sensor.spectrum import population_variances
+from cytolabe._matrix.unlog import recover_counts
+from cytolabe._numerics.pca import principal_components
 
 
 @given(rate=st.floats(0.01, 150), factor=st.floats(0.05, 5))

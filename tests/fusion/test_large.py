@@ -16,7 +16,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe.fusion import learn, source
+from cytolabe._fusion import source
+from cytolabe._fusion.learned import fit as learn
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:From 0.4 .update",
@@ -167,7 +168,7 @@ def test_a_result_that_cannot_fit_is_refused(call, message, fitted, monkeypatch)
 
 
 @pytest.mark.parametrize("sensors", ["known", "learned"])
-@pytest.mark.parametrize("within", ["fusion", "_slots"])
+@pytest.mark.parametrize("within", ["_fusion", "_store"])
 def test_an_interrupt_leaves_the_earlier_result_whole(sensors, within, fitted, interrupt):
     if sensors == "known":
         data, options = cyl.tl.fuse_modalities(replicated(), copy=True), {"modalities": "a", **KNOWN}
@@ -178,7 +179,7 @@ def test_an_interrupt_leaves_the_earlier_result_whole(sensors, within, fitted, i
     cyl.tl.fuse_modalities(data, copy=True, **options)  # imports and compiles
     n_lines = interrupt(lambda: cyl.tl.fuse_modalities(trial, **options), at=-1, within=folder)
 
-    # The write is the last few dozen lines in _slots; its very last ones come after it is complete.
+    # The write is the last few dozen lines in _store; its very last ones come after it is complete.
     for at in (
         np.linspace(1, n_lines, 6, dtype=int) if within == "fusion" else range(n_lines - 45, n_lines - 5, 4)
     ):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score, roc_auc_score
 
 import cytolabe as cyl
-from cytolabe.fusion import source
+from cytolabe._fusion import source
 
 # Making any MuData raises one of these inside mudata.
 pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg
 
-from cytolabe.fusion import posterior
-from cytolabe.fusion.gaussian import Prior
-from cytolabe.fusion.known import Replicates, pool_readings
+from cytolabe._fusion.gaussian import posterior
+from cytolabe._fusion.gaussian.evidence import Prior
+from cytolabe._fusion.known.replicates import Replicates, pool_readings
 
 
 def covariance(rng, *shape):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe.fusion import source
+from cytolabe._fusion import source
 
 # Making any MuData raises one of these inside mudata.
 pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")

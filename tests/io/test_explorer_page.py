@@ -131,7 +131,7 @@ def projection(mapped):
 
 
 def test_the_page_holds_the_values(reader, write, projection, monkeypatch):
-    monkeypatch.setattr("cytolabe.io._explorer.packing._BLOCK_VALUES", 10_000)
+    monkeypatch.setattr("cytolabe.pl._explorer.packing._BLOCK_VALUES", 10_000)
     projected, atlas = projection
     projected.X[:, 0] = 7
     projected.X[3, 1], projected.X[4, 2], projected.X[5, 3], projected.X[6, 4] = np.nan, 1e2, -1e4, 1e6

@@ -16,7 +16,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe.io._explorer import notebook, packing, page
+from cytolabe.pl._explorer import notebook, packing, page
 
 
 def sites_of(values):

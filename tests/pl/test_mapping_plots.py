@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import cytolabe as cyl
-from cytolabe._slots.atlas import read_map
-from cytolabe.get._posterior import calibrated
+from cytolabe._store.map import read_map
+from cytolabe._store.positions import calibrated
 
 
 @pytest.fixture

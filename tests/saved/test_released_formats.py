@@ -12,7 +12,7 @@ import pytest
 from fast_array_utils.conv import to_dense
 
 import cytolabe as cyl
-from cytolabe._slots.record import FORMAT_VERSION
+from cytolabe._store.record import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
 

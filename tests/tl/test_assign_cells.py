@@ -6,7 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import cytolabe as cyl
-from cytolabe.transport import assignment
+from cytolabe._transport import assignment
 
 
 def test_capacities_are_met_exactly(embryo):

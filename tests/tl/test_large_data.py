@@ -14,8 +14,8 @@ import pytest
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe.tl import _assays
-from cytolabe.transport import cluster as cluster_module
+from cytolabe._data import assays as _assays
+from cytolabe._transport.backends import dask as cluster_module
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Writing zarr v2 data", "ignore:Consolidated metadata is", "ignore:zarr v3 autosharding"
@@ -247,12 +247,12 @@ def test_an_interrupt_changes_nothing(mapped, call, interrupt):
     atlas.obs["half"] = np.arange(atlas.n_obs) % 2 == 0
     before = state(adata), state(atlas)
     call(adata.copy(), atlas)  # imports and compiles
-    for within in ("transport", "_slots"):
+    for within in ("_transport", "_store"):
         folder = str(Path(cyl.__file__).parent / within)
         n_lines = interrupt(partial(call, adata.copy(), atlas), at=-1, within=folder)
-        # The write is the last lines in _slots; its very last ones come after it is complete.
+        # The write is the last lines in _store; its very last ones come after it is complete.
         for at in (
-            (n_lines // 4, n_lines // 2) if within == "transport" else range(n_lines - 14, n_lines - 4, 3)
+            (n_lines // 4, n_lines // 2) if within == "_transport" else range(n_lines - 14, n_lines - 4, 3)
         ):
             with pytest.raises(KeyboardInterrupt):
                 interrupt(partial(call, adata, atlas), at=at, within=folder)

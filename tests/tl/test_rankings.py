@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import kstest
 
 import cytolabe as cyl
-from cytolabe.transport.panel import forward_selection
+from cytolabe._spatial.genes.panel import forward_selection
 
 
 def test_patterned_genes_are_called_and_noise_is_not(embryo):

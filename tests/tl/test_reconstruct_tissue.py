@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import cytolabe as cyl
-from cytolabe.transport.scores import pearson
+from cytolabe._numerics.moments import pearson
 
 
 def patterns(points, n_genes=80):

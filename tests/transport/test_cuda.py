@@ -3,7 +3,7 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import cytolabe as cyl
-from cytolabe.transport.solver import solve
+from cytolabe._transport.solver import solve
 
 pytest.importorskip("cupy", reason="needs CuPy and an NVIDIA GPU")
 
@@ -18,7 +18,7 @@ def cloud(rng, count, width):
     "shape", [(1, 1, 1), (3, 700, 2), (129, 257, 17), (5000, 31, 84), (2500, 3000, 250), (300, 300, 1000)]
 )
 def test_pass_equals_float64(shape, is_rough, tolerance):
-    from cytolabe.transport.cuda import CudaKernel
+    from cytolabe._transport.backends.cuda import CudaKernel
 
     rng = np.random.default_rng(0)
     cells, sites = cloud(rng, shape[0], shape[2]), 20 * cloud(rng, shape[1], shape[2])

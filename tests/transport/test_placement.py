@@ -2,11 +2,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import entropy, pearsonr
 
-from cytolabe.transport.finish import in_sample_r
-from cytolabe.transport.placement import place
-from cytolabe.transport.plan import Plan
-from cytolabe.transport.regions import Regions
-from cytolabe.transport.solver import solve
+from cytolabe._spatial.cells.placed import in_sample_r
+from cytolabe._spatial.cells.placement import place
+from cytolabe._spatial.cells.regions import Regions
+from cytolabe._transport.plan import Plan
+from cytolabe._transport.solver import solve
 
 
 def placed(plan, temperature, coordinates):

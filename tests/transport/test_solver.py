@@ -8,8 +8,8 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import zscore
 
 import cytolabe as cyl
-from cytolabe.transport.simd import exponentiate, normalised_column_sums
-from cytolabe.transport.solver import solve
+from cytolabe._transport.backends.simd import exponentiate, normalised_column_sums
+from cytolabe._transport.solver import solve
 
 # POT's own docstrings hold invalid escapes, which Python reports when it first compiles them.
 pytestmark = pytest.mark.filterwarnings("ignore:.*invalid escape sequence")

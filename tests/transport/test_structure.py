@@ -5,13 +5,15 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
-from cytolabe.transport import selection, structure
-from cytolabe.transport.closeness import Geodesics, cell_factors, even_sample, is_curve, unit_variance
-from cytolabe.transport.finish import Sites
-from cytolabe.transport.kernel import Kernel
-from cytolabe.transport.solver import solve
-from cytolabe.transport.structure import Problem, Side, Stage, align
-from cytolabe.transport.threads import all_cores
+from cytolabe._numerics.sampling import even_sample
+from cytolabe._runtime.threads import all_cores
+from cytolabe._spatial.mapping import search as selection
+from cytolabe._spatial.reconstruction import alignment as structure
+from cytolabe._spatial.reconstruction.alignment import Problem, Side, Stage, align
+from cytolabe._spatial.reconstruction.distances import Geodesics, cell_factors, is_curve, unit_variance
+from cytolabe._spatial.tissue import Sites
+from cytolabe._transport.backends.cpu import Kernel
+from cytolabe._transport.solver import solve
 
 
 def spiral(along):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pooch
 
-from .._settings import settings
+from .._runtime.settings import settings
 
 
 def fetch(name: str, base_url: str, files: Mapping[str, str], folder: str | PathLike | None) -> list[Path]:

@@ -7,7 +7,7 @@ from mudata import MuData
 from scipy import sparse
 from scipy.special import expit
 
-from ..transport.threads import split
+from .._runtime.threads import split
 from ._modalities import combine
 
 _SEMI_AXES = np.array([200.0, 72.0, 75.0])  # in micrometres

@@ -7,7 +7,7 @@ from anndata import AnnData
 from matplotlib.image import imread
 from numpy.typing import ArrayLike
 
-from .._options import positive
+from .._runtime.options import positive
 from ._points import from_points
 from ._shapes import site_count
 

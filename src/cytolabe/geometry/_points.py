@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .._sites import coordinates_of
+from .._data.atlas import coordinates_of
 
 
 def from_points(

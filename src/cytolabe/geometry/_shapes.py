@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 from anndata import AnnData
 
-from .._options import positive
+from .._runtime.options import positive
 from ._points import from_points
 
 _GOLDEN_TURN = (np.sqrt(5) - 1) / 2

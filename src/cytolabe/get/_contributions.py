@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from .._cells import Cells
-from .._options import entry
-from .._slots.modalities import Data
-from ..fusion.shares import average_contributions
-from ._selection import Dims, check_dims, select_cells
+from .._data.cells import Cells
+from .._data.modalities import Data
+from .._fusion.gaussian.shares import average_contributions
+from .._runtime.options import entry
+from .._store.fused_cells import Dims, check_dims, select_cells
 
 
 def contributions(

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._cells import Cells
-from .._options import check_fits
-from .._slots.modalities import Data
-from ..fusion.posterior import covariances
-from ._selection import Dims, check_dims, select_cells
+from .._data.cells import Cells
+from .._data.modalities import Data
+from .._fusion.gaussian.posterior import covariances
+from .._runtime.memory import check_fits
+from .._store.fused_cells import Dims, check_dims, select_cells
 
 
 def covariance(

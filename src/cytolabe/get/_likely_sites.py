@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from .._cells import Cells, find_cells
-from .._options import check_fits
-from .._slots.atlas import read_map
-from .._slots.modalities import Data
-from ..transport.positions import sites_above
-from ._posterior import calibrated
+from .._data.cells import Cells, find_cells
+from .._data.modalities import Data
+from .._runtime.memory import check_fits
+from .._spatial.cells.positions import sites_above
+from .._store.map import read_map
+from .._store.positions import calibrated
 
 _BYTES_PER_ENTRY = 10  # in its block, and again once the blocks are stacked
 

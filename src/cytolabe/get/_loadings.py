@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from .._slots.fused import NO_CELLS, read_fusion
-from .._slots.modalities import Data
+from .._data.modalities import Data
+from .._store.fusion import NO_CELLS, read_fusion
 
 
 def loadings(data: Data, modality: str, *, fused_key: str = "fused") -> pd.DataFrame:

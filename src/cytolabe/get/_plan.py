@@ -6,9 +6,9 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .._cells import Cells, find_cells
-from .._options import check_fits
-from .._slots.atlas import read_map
+from .._data.cells import Cells, find_cells
+from .._runtime.memory import check_fits
+from .._store.map import read_map
 
 
 def plan(

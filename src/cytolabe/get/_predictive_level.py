@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from .._slots.fused import read_fusion
-from .._slots.modalities import Data
-from ..fusion.predict import region_levels
+from .._data.modalities import Data
+from .._fusion.gaussian.predict import region_levels
+from .._store.fusion import read_fusion
 
 
 def predictive_level(data: Data, repeat: Data, *, fused_key: str = "fused") -> pd.DataFrame:

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._blocks import Block
-from .._expression import Expression, as_dense
-from .._genes import find_genes
-from .._slots.atlas import reliabilities, supported_sites
-from ..transport.threads import split
+from .._data.expression import Expression, as_dense
+from .._data.names import find_genes
+from .._numerics.blocks import Block
+from .._runtime.threads import split
+from .._store.projection import reliabilities, supported_sites
 
 _ROWS = 256
 

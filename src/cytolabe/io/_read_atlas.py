@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._genes import as_names
-from .._options import check_choice
+from .._data.names import as_names
+from .._runtime.options import check_choice
 from ._table import Table, read_table
 from ._table_columns import Columns, coordinate_columns, genes_of, refuse_numbering
 from ._table_genes import expression_of, transposed

@@ -18,8 +18,9 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from .._genes import preview
-from .._options import check_choice, check_fits
+from .._runtime.memory import check_fits
+from .._runtime.messages import preview
+from .._runtime.options import check_choice
 from ._table_layout import Row, find_layout, find_separator, rows_of
 from ._table_names import is_site_heading, is_total
 from ._table_numbers import MISSING, decimal_mark, is_meant_as_number, is_number, parse_numbers

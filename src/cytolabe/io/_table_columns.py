@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._genes import preview
+from .._runtime.messages import preview
 from ._table import Table
 from ._table_names import LETTERS, Axis, axis_of, is_annotation, is_site_heading
 from ._table_numbers import TRUTHS

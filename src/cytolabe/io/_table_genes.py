@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 
-from .._genes import preview
+from .._runtime.messages import preview
 from ._table import Table
 from ._table_columns import Columns
 from ._table_names import dates_among, is_gene_heading, is_total

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from .._genes import preview
+from .._runtime.messages import preview
 from ._table_columns import Columns
 from ._table_names import axis_of, is_gene_heading
 

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._expression import Expression, Normalize, select_matrix
-from .._files import drafted
-from .._genes import as_names, best_match, find_genes, preview, spellings
-from .._sites import coordinates_of
-from .._slots.atlas import marker_genes, projection_param, reliabilities, supported_sites
+from .._data.atlas import coordinates_of
+from .._data.expression import Expression, Normalize, select_matrix
+from .._data.names import as_names, best_match, find_genes, spellings
+from .._runtime.files import drafted
+from .._runtime.messages import preview
+from .._store.projection import marker_genes, projection_param, reliabilities, supported_sites
+from ..pl._explorer.notebook import Explorer
+from ..pl._explorer.packing import pack_matrix
+from ..pl._explorer.page import Page
+from ..pl._explorer.scene import describe_tissue, palette
 from ..pl._patterns import check_same_sites
-from ._explorer.notebook import Explorer
-from ._explorer.packing import pack_matrix
-from ._explorer.page import Page
-from ._explorer.scene import describe_tissue, palette
 
 _MOST_VALUES = 500_000_000
 _MOST_SITES = 2_000_000

@@ -10,9 +10,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, PowerNorm
 from matplotlib.figure import Figure
 
-from .._cells import Cells, find_cells
-from .._slots.atlas import read_map
-from ..get._posterior import calibrated
+from .._data.cells import Cells, find_cells
+from .._store.map import read_map
+from .._store.positions import calibrated
 from ._colors import STAIN
 from ._layout import Layout
 from ._panels import GivenAxes, add_colorbar, axes_or_figure, check_panels, tissue_panels, title_tissue

@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.patches import Patch
 
-from .._slots.modalities import Data
+from .._data.modalities import Data
 from ._panels import add_colorbar
 from ._text import literal
 

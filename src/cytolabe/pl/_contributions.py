@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from .._cells import Cells
-from .._slots.modalities import Data
+from .._data.cells import Cells
+from .._data.modalities import Data
+from .._store.fused_cells import Dims, check_dims
 from ..get._contributions import contributions as tabulate
-from ..get._selection import Dims, check_dims
 from ._colors import PRIOR_COLOR, modality_colors
 from ._panels import BESIDE, GivenAxes, axes_or_figure, finish_panel, make_panels
 from ._text import literal

@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Ellipse
 from scipy import special
 
-from .._options import probability
+from .._runtime.options import probability
 
 _MOST_VECTOR_SHAPES = 2000
 

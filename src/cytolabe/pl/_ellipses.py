@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from .._cells import Cells, find_cells
-from .._lazy import load_annotations
-from .._options import entry
-from .._slots.modalities import Data
+from .._data.cells import Cells, find_cells
+from .._data.lazy import load_annotations
+from .._data.modalities import Data
+from .._runtime.options import entry
+from .._store.fused_cells import Dims, select_cells
 from ..get._covariance import covariance
-from ..get._one_cell import OneCell, check_plane
-from ..get._selection import Dims, select_cells
+from ._cell_gaussians import OneCell, check_plane
 from ._color_by import color_by
 from ._ellipse import Size, draw_ellipses
 from ._one_cell import draw_update, state_labels, true_state

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from .._genes import as_names
-from .._slots.modalities import Data
-from ..get._one_cell import OneCell
-from ..get._selection import Dims
+from .._data.modalities import Data
+from .._data.names import as_names
+from .._store.fused_cells import Dims
+from ._cell_gaussians import OneCell
 from ._ellipse import Size
 from ._one_cell import draw_update, state_labels, true_state
 from ._panels import BELOW, GivenAxes, axes_or_figure, finish_panel, make_panels

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..transport.neighbors import site_spacing
+from .._spatial.tissue import site_spacing
 
 
 class Layout:

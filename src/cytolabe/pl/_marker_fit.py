@@ -6,8 +6,9 @@ import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from .._genes import as_names, preview
-from .._slots.atlas import read_map
+from .._data.names import as_names
+from .._runtime.messages import preview
+from .._store.map import read_map
 from ._colors import SCORE_STYLES
 from ._panels import ABOVE, finish_panel, make_panels
 from ._text import literal

@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from .._cells import find_cells
-from .._genes import as_names
-from .._slots.fused import read_fusion
-from .._slots.modalities import Data
-from ..get._raw_readings import Spread, raw_readings
-from ..get._selection import Dims
+from .._data.cells import find_cells
+from .._data.modalities import Data
+from .._data.names import as_names
+from .._store.fused_cells import Dims
+from .._store.fusion import read_fusion
 from ._colors import modality_colors
 from ._ellipse import Size, draw_ellipse
 from ._one_cell import mark_truth, true_state
 from ._panels import BELOW, GivenAxes, axes_or_figure, finish_panel, make_panels
+from ._raw_readings import Spread, raw_readings
 from ._text import literal
 
 

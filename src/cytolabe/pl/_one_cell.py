@@ -5,9 +5,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from .._options import entry
-from .._slots.modalities import Data
-from ..get._one_cell import Gaussian, OneCell
+from .._data.modalities import Data
+from .._runtime.options import entry
+from ._cell_gaussians import Gaussian, OneCell
 from ._colors import FUSED_COLOR, PRIOR_COLOR, modality_colors
 from ._ellipse import Size, draw_ellipse
 from ._text import literal

@@ -8,12 +8,12 @@ from anndata import AnnData
 from anndata.abc import CSRDataset
 from fast_array_utils.conv import to_dense
 
-from .._blocks import row_blocks
-from .._expression import Expression, select_matrix
-from .._genes import find_genes
-from .._sites import coordinates_of
-from .._slots.atlas import marker_genes, supported_sites
-from ..transport.scores import pearson
+from .._data.atlas import coordinates_of
+from .._data.expression import Expression, select_matrix
+from .._data.names import find_genes
+from .._matrix.blocks import row_blocks
+from .._numerics.moments import pearson
+from .._store.projection import marker_genes, supported_sites
 
 
 class Patterns(NamedTuple):

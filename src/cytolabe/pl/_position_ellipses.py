@@ -3,11 +3,11 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._slots.atlas import read_map
-from .._slots.modalities import Data
-from ..get._posterior import calibrated
-from ..transport.plan import Plan
-from ..transport.threads import split
+from .._data.modalities import Data
+from .._runtime.threads import split
+from .._store.map import read_map
+from .._store.positions import calibrated
+from .._transport.plan import Plan
 from ._colors import STAIN
 from ._layout import Layout
 from ._panels import tissue_panels

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from .._slots.atlas import read_map
+from .._store.map import read_map
 from ._colors import SCORE_STYLES
 from ._panels import ABOVE, GivenAxes, axes_or_figure, finish_panel, make_panels
 

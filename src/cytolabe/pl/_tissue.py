@@ -8,8 +8,8 @@ from matplotlib.collections import EllipseCollection
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from .._options import check_choice
-from ..transport.scores import group_means
+from .._numerics.moments import group_means
+from .._runtime.options import check_choice
 from ._layout import Layout
 
 View = Literal["lateral", "dorsal", "ventral", "3d"]

@@ -11,10 +11,10 @@ from matplotlib.colors import Colormap, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from .._genes import as_names
-from .._lazy import load_annotations
-from .._sites import coordinates_of, slides_of
-from .._slots.atlas import projection_param
+from .._data.atlas import coordinates_of, slides_of
+from .._data.lazy import load_annotations
+from .._data.names import as_names
+from .._store.projection import projection_param
 from ._colors import CHANNELS, STAIN, UNSTAINED, UNSUPPORTED, color_limits
 from ._layout import Layout
 from ._panels import GivenAxes, add_colorbar, axes_or_figure, check_panels, tissue_panels, title_tissue

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._options import site_density
-from .._slots.atlas import read_map, write_assignment
-from .._slots.modalities import Data
-from ..transport.assignment import assign, whole_shares
+from .._data.atlas import site_density
+from .._data.modalities import Data
+from .._store.map import read_map, write_assignment
+from .._transport.assignment import assign, whole_shares
 
 
 def assign_cells(

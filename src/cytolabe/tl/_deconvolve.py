@@ -5,12 +5,12 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._expression import Expression
-from .._options import entry
-from .._sites import on_sites
-from ..transport.mixture import cells_per_spot, fit_gains
-from ..transport.selection import sample
-from ._markers import MOST_MARKERS, match_atlas, no_overlap
+from .._data.atlas import on_sites
+from .._data.expression import Expression
+from .._data.markers import MOST_MARKERS, match_atlas, no_overlap
+from .._numerics.sampling import sample
+from .._runtime.options import entry
+from .._spatial.types.spots import cells_per_spot, fit_gains
 
 
 def deconvolve(

@@ -9,15 +9,15 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .._expression import Normalize
-from .._genes import as_names
-from .._lazy import load_annotations
-from .._options import check_choice, check_writable, copy_of
-from .._slots.fused import NO_CELLS, StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
-from .._slots.modalities import Data, check_shared_cells, default_names, find_modalities, in_x, per_modality
-from .._slots.record import check_key
-from ._known_sensors import Start, fuse_known, read_prior
-from ._learned_sensors import features_to_read, learn_and_read
+from .._data.expression import Normalize
+from .._data.known_sensors import Start, fuse_known, read_prior
+from .._data.lazy import load_annotations
+from .._data.learned_sensors import features_to_read, learn_and_read
+from .._data.modalities import Data, check_shared_cells, default_names, find_modalities, in_x, per_modality
+from .._data.names import as_names
+from .._runtime.options import check_choice
+from .._store.fusion import NO_CELLS, StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
+from .._store.record import check_key, check_writable, copy_of
 
 
 def fuse_modalities(

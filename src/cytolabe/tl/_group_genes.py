@@ -8,14 +8,14 @@ from anndata import AnnData
 from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
-from .._expression import Expression
-from .._genes import find_genes
-from .._options import positive
-from .._slots.atlas import reliabilities, supported_sites
-from .._slots.record import check_key
-from ..transport.costs import Standardizer, to_unit_rows
-from ..transport.scores import group_means
-from ..transport.selection import sample
+from .._data.expression import Expression
+from .._data.names import find_genes
+from .._numerics.moments import group_means
+from .._numerics.sampling import sample
+from .._runtime.options import positive
+from .._store.projection import reliabilities, supported_sites
+from .._store.record import check_key
+from .._transport.costs import Standardizer, to_unit_rows
 
 _LEAST_RELIABILITY = 0.6
 

@@ -8,31 +8,23 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .._expression import Normalize
-from .._lazy import load_annotations
-from .._options import (
-    check_choice,
-    check_writable,
-    copy_of,
-    positive,
-    share,
-    share_or_auto,
-    site_density,
-    wants_matrix,
-)
-from .._sites import coordinates_of, slides_of, without_failed
-from .._slots.atlas import evidence_record, scalers_record, solution_record, write_map
-from .._slots.modalities import Data, obs_groups
-from .._slots.record import check_key
-from ..transport.costs import Cost
-from ..transport.finish import Sites
-from ..transport.mapping import Options, fit_map
-from ..transport.solver import MAX_PASSES, TOLERANCE
-from ..transport.threads import all_cores
-from ._assays import MarkerNames, read_inputs, totals_to_store
-from ._markers import Weights
-from ._query import make_query, with_structure
-from ._report import report_search, report_solve
+from .._data.assays import MarkerNames, read_inputs, totals_to_store
+from .._data.atlas import coordinates_of, site_density, slides_of, without_failed
+from .._data.columns import obs_groups
+from .._data.expression import Normalize
+from .._data.lazy import load_annotations
+from .._data.markers import Weights
+from .._data.modalities import Data
+from .._data.query import make_query, with_structure
+from .._runtime.options import check_choice, positive, share, share_or_auto
+from .._runtime.threads import all_cores
+from .._spatial.mapping.fit import Options, fit_map
+from .._spatial.mapping.report import report_search, report_solve
+from .._spatial.tissue import Sites
+from .._store.map import evidence_record, scalers_record, solution_record, wants_matrix, write_map
+from .._store.record import check_key, check_writable, copy_of
+from .._transport.costs import Cost
+from .._transport.solver import MAX_PASSES, TOLERANCE
 
 
 def map_to_atlas(

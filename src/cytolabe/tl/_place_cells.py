@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from .._options import check_writable, copy_of, wants_matrix
-from .._slots.atlas import read_map, write_map
-from .._slots.modalities import Data
-from ..transport.finish import finish
-from ..transport.plan import squared_norms
-from ._encode import Encoded, is_cellwise
+from .._data.encoder import Encoded, is_cellwise
+from .._data.modalities import Data
+from .._numerics.moments import squared_norms
+from .._spatial.cells.placed import finish
+from .._store.map import read_map, wants_matrix, write_map
+from .._store.record import check_writable, copy_of
 
 
 def place_cells(

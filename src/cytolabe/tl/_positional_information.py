@@ -7,16 +7,16 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._counts import is_counts
-from .._expression import select_matrix
-from .._slots.atlas import StoredMap, read_map
-from .._slots.modalities import Data
-from ..transport.costs import Standardizer
-from ..transport.information import bits, bits_per_axis, bits_per_marker, split_doubt
-from ..transport.placement import entropies
-from ..transport.selection import sample
-from ..transport.threads import all_cores
-from ._encode import Encoded, is_cellwise
+from .._data.encoder import Encoded, is_cellwise
+from .._data.expression import select_matrix
+from .._data.modalities import Data
+from .._matrix.counts import is_counts
+from .._numerics.sampling import sample
+from .._runtime.threads import all_cores
+from .._spatial.cells.information import bits, bits_per_axis, bits_per_marker, split_doubt
+from .._spatial.cells.placement import entropies
+from .._store.map import StoredMap, read_map
+from .._transport.costs import Standardizer
 
 _N_SAMPLED = 512
 

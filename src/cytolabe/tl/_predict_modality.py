@@ -7,12 +7,14 @@ import pandas as pd
 from anndata import AnnData
 from scipy import special
 
-from .._cells import Cells, find_cells
-from .._genes import as_names, preview
-from .._options import check_fits, probability
-from .._slots.fused import read_fusion
-from .._slots.modalities import Data
-from ..fusion.predict import predict_features
+from .._data.cells import Cells, find_cells
+from .._data.modalities import Data
+from .._data.names import as_names
+from .._fusion.gaussian.predict import predict_features
+from .._runtime.memory import check_fits
+from .._runtime.messages import preview
+from .._runtime.options import probability
+from .._store.fusion import read_fusion
 
 
 def predict_modality(

@@ -8,21 +8,23 @@ from typing import Any, Literal
 import numpy as np
 from anndata import AnnData
 
-from .._blocks import Block
-from .._expression import Expression, Normalize, dense_tiles
-from .._genes import find_genes
-from .._options import check_fits, probability, share_or_auto
-from .._progress import progress
-from .._settings import settings
-from .._sites import on_sites
-from .._slots.atlas import read_map, write_projection
-from .._slots.modalities import Data
-from .._tasks import is_dask
-from .._zarr import CHUNK_COLUMNS, streamed
-from ..transport.intervals import half_width
-from ..transport.plan import Plan
-from ..transport.projection import GeneSums, Patterns, noise_genes
-from ._assays import Assay
+from .._data.assays import Assay
+from .._data.atlas import on_sites
+from .._data.expression import Expression, Normalize, dense_tiles
+from .._data.modalities import Data
+from .._data.names import find_genes
+from .._numerics.blocks import Block
+from .._runtime.memory import check_fits
+from .._runtime.options import probability, share_or_auto
+from .._runtime.progress import progress
+from .._runtime.settings import settings
+from .._runtime.tasks import is_dask
+from .._spatial.genes.intervals import half_width
+from .._spatial.genes.projection import GeneSums, Patterns, noise_genes
+from .._store.map import read_map
+from .._store.projection import write_projection
+from .._store.zarr import CHUNK_COLUMNS, streamed
+from .._transport.plan import Plan
 
 _FEWEST_FOR_A_CONSTANT = 20
 

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._expression import Expression, Normalize
-from .._genes import find_genes
-from .._options import positive
-from .._sites import coordinates_of, slides_of
-from ..transport.costs import Standardizer, embed
-from ..transport.neighbors import Neighbors
-from ..transport.panel import forward_selection
-from ..transport.positions import NEIGHBOR_SHARE
-from ..transport.selection import sample
-from ..transport.solver import solve
-from ._markers import excess_variance, read_markers
+from .._data.atlas import coordinates_of, slides_of
+from .._data.expression import Expression, Normalize
+from .._data.markers import excess_variance, read_markers
+from .._data.names import find_genes
+from .._numerics.sampling import sample
+from .._runtime.options import positive
+from .._spatial.cells.positions import NEIGHBOR_SHARE
+from .._spatial.genes.panel import forward_selection
+from .._spatial.tissue import Neighbors
+from .._transport.costs import Standardizer, embed
+from .._transport.solver import solve
 
 _TEMPERATURE = 0.15
 _MOST_CANDIDATES = 2000

@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.stats import false_discovery_control
 
-from .._slots.atlas import StoredMap, read_map, write_ranking
-from .._slots.modalities import Data
-from ..transport.costs import shaped_like
-from ..transport.patterns import depth_bins, pattern_basis, permutation_test, permutations
-from ..transport.plan import Plan, squared_norms
-from ._assays import Assay
-from ._encode import Encoded
+from .._data.assays import Assay
+from .._data.encoder import Encoded
+from .._data.modalities import Data
+from .._numerics.moments import squared_norms
+from .._spatial.genes.permutation_test import depth_bins, pattern_basis, permutation_test, permutations
+from .._store.map import StoredMap, read_map, write_ranking
+from .._transport.costs import shaped_like
+from .._transport.plan import Plan
 
 _N_FOLDS = 5
 _LEAST_SMOOTHING = 0.7

@@ -11,22 +11,22 @@ from anndata import AnnData
 from fast_array_utils.conv import to_dense
 from numpy.typing import ArrayLike
 
-from .._expression import Expression, Normalize
-from .._genes import as_names
-from .._options import check_writable, copy_of, entry, positive, share_or_auto, site_density, wants_matrix
-from .._sites import coordinates_of, slides_of, without_failed
-from .._slots.atlas import evidence_record, solution_record, write_map
-from .._slots.record import check_key
-from ..transport.finish import Sites
-from ..transport.reconstruction import ORDERED, Cells, Reconstruction, Settings, reconstruct
-from ..transport.solver import MAX_PASSES, TOLERANCE
-from ..transport.structure import N_STARTS
-from ..transport.threads import all_cores
-from ._assays import ONLY_ASSAY, Assay
-from ._components import read_components
-from ._markers import Markers, read_markers
-from ._pins import Orientation, read_pins
-from ._report import report_solve
+from .._data.assays import ONLY_ASSAY, Assay
+from .._data.atlas import coordinates_of, site_density, slides_of, without_failed
+from .._data.components import read_components
+from .._data.expression import Expression, Normalize
+from .._data.markers import Markers, read_markers
+from .._data.names import as_names
+from .._data.pins import Orientation, read_pins
+from .._runtime.options import entry, positive, share_or_auto
+from .._runtime.threads import all_cores
+from .._spatial.mapping.report import report_solve
+from .._spatial.reconstruction.alignment import N_STARTS
+from .._spatial.reconstruction.fit import ORDERED, Cells, Reconstruction, Settings, reconstruct
+from .._spatial.tissue import Sites
+from .._store.map import evidence_record, solution_record, wants_matrix, write_map
+from .._store.record import check_key, check_writable, copy_of
+from .._transport.solver import MAX_PASSES, TOLERANCE
 
 logger = logging.getLogger("cytolabe")
 

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from fast_array_utils.conv import to_dense
 
-from .._options import check_choice, check_fits
-from .._slots.atlas import read_map, write_transfer
-from .._slots.modalities import Data
-from .._slots.record import slug
-from ..transport.plan import Plan
+from .._data.modalities import Data
+from .._runtime.memory import check_fits
+from .._runtime.options import check_choice
+from .._store.labels import write_transfer
+from .._store.map import read_map
+from .._store.record import slug
+from .._transport.plan import Plan
 
 _MOST_LABELS = 5000
 

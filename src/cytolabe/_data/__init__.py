@@ -1,0 +1,1 @@
+"""AnnData and MuData in: names, assays, the atlas, and the encoder."""

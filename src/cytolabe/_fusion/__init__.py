@@ -1,0 +1,1 @@
+"""Gaussian fusion of a cell's assays, on arrays."""

@@ -1,0 +1,1 @@
+"""The posterior from a prior and sensors, and what follows from it."""

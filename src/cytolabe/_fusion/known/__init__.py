@@ -1,0 +1,1 @@
+"""Sensors of a given state space, whose noise is given or estimated."""

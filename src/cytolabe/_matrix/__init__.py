@@ -1,0 +1,1 @@
+"""Any matrix as blocks of rows, and its scale."""

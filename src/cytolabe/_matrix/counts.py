@@ -1,0 +1,47 @@
+"""Recognise and normalise raw counts, one block of rows at a time."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._numerics.blocks import Block
+
+SMALL_PANEL = 3  # among so few features, a cell's total is biology rather than depth
+
+
+def stored_values(block: Block) -> np.ndarray:
+    """Every value of a dense block, or the stored ones of a sparse block."""
+    return block if isinstance(block, np.ndarray) else block.data
+
+
+def with_values(block: Block, values: np.ndarray) -> Any:
+    """A block of the same kind, with `values` in place of its `stored_values`."""
+    if isinstance(block, np.ndarray):
+        return values
+    return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
+
+
+def is_counts(block: Block) -> bool:
+    """Whether every measured (not NaN) value is a non-negative whole number."""
+    values = stored_values(block)
+    return not ((values < 0).any() or (np.floor(values) < values).any())
+
+
+@np.errstate(invalid="ignore")  # infinities of both signs; callers name them
+def row_totals(block: Block) -> np.ndarray:
+    """Each row's sum over its measured values, in float64."""
+    totals = block.sum(axis=1, dtype=np.float64)
+    if not np.isnan(totals).any():
+        return totals
+    measured = block.copy()
+    np.nan_to_num(stored_values(measured), copy=False)
+    return measured.sum(axis=1, dtype=np.float64)
+
+
+def log_normalize(block: Block, totals: np.ndarray, target: float) -> Block:
+    """Return `log1p` of the counts with each row scaled from its total to `target`; empty rows stay 0."""
+    scale = np.divide(target, totals, out=np.zeros(len(totals)), where=totals > 0).astype(block.dtype)
+    if isinstance(block, np.ndarray):
+        return np.log1p(block * scale[:, None])
+    return with_values(block, np.log1p(block.data * np.repeat(scale, np.diff(block.indptr))))

@@ -1,0 +1,1 @@
+"""Sampling, moments, principal components and neighbours."""

@@ -1,0 +1,1 @@
+"""The user's process: settings, options, messages, progress, threads, memory and files."""

@@ -1,1 +1,0 @@
-"""Slot names: the one place that writes and reads a stored result."""

@@ -1,0 +1,1 @@
+"""Cells in a tissue, on arrays."""

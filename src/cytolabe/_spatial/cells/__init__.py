@@ -1,0 +1,1 @@
+"""What a map says about each cell: its position, its match, and its information."""

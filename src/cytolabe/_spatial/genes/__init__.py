@@ -1,0 +1,1 @@
+"""What a map says about each gene: its pattern, its test, and its use in a panel."""

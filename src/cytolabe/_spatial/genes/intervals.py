@@ -1,0 +1,33 @@
+"""Intervals around projected values, calibrated on held-out markers."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..._transport.costs import Standardizer
+
+_LEVELS = np.linspace(0, 0.999, 334)
+_FLOOR = 0.25  # of a gene's overall sd: where the cells at a site all agree, a measurement still may not
+
+
+def local_scale(means: np.ndarray, mean_squares: np.ndarray, overall_sd: np.ndarray) -> np.ndarray:
+    """How much the cells at each site disagree about each gene."""
+    return np.sqrt(np.maximum(mean_squares - means**2, 0) + (_FLOOR * overall_sd) ** 2)
+
+
+def residual_quantiles(
+    means: np.ndarray, mean_squares: np.ndarray, measured: np.ndarray, overall_sd: np.ndarray
+) -> np.ndarray:
+    """Quantiles of the held-out errors in units of `local_scale`, from predictions of centred values.
+
+    The atlas is first given the cells' mean and sd, since it may be in other units.
+    """
+    some = np.s_[:: -(-means.size // 200_000)]
+    errors = Standardizer.fit(measured)(measured[some]) * overall_sd - means[some]
+    return np.quantile(
+        np.abs(errors) / (local_scale(means[some], mean_squares[some], overall_sd) + 1e-30), _LEVELS
+    )
+
+
+def half_width(level: float, quantiles: np.ndarray) -> float:
+    """In units of `local_scale`; without held-out markers, that of a normal distribution."""
+    return float(np.interp(level, _LEVELS, quantiles) if len(quantiles) else ndtri((1 + level) / 2))

@@ -1,0 +1,1 @@
+"""Map cells onto an atlas's markers."""

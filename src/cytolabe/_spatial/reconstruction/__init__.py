@@ -1,0 +1,1 @@
+"""Lay cells out on a shape, with few markers or none."""

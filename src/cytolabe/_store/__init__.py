@@ -1,0 +1,1 @@
+"""What is saved: records, their slots, format versions and migrations."""

@@ -1,0 +1,56 @@
+"""Write an AnnData to a zarr store, a few columns at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from anndata import AnnData
+from anndata.io import write_elem
+
+from .._runtime.files import drafted
+
+CHUNK_COLUMNS = 128
+_CHUNK_ROWS = 8192
+
+
+@contextmanager
+def streamed(adata: AnnData, store: str | PathLike, layers: Sequence[str]) -> Iterator[list[Any]]:
+    """Lend arrays on disk to fill, for `X` and `layers`; then save the rest of `adata` and attach them to it.
+
+    The store appears only once it is whole.
+    """
+    import dask.array
+
+    path = Path(store).expanduser().absolute()
+    if path.exists():
+        raise FileExistsError(f"{path} exists already. Remove it, or choose another `store`.")
+    names = ["X", *(f"layers/{name}" for name in layers)]
+    with drafted(path) as draft:
+        root = zarr.open_group(draft, mode="w", zarr_format=2)  # which every version of anndata reads
+        root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+        write_elem(root, "layers", {})
+        yield [
+            root.create_array(
+                name,
+                shape=adata.shape,
+                dtype=np.float32,
+                chunks=(min(adata.n_obs, _CHUNK_ROWS), min(adata.n_vars, CHUNK_COLUMNS)),
+                attributes={"encoding-type": "array", "encoding-version": "0.2.0"},
+            )
+            for name in names
+        ]
+        adata.strings_to_categoricals()
+        for name, value in {
+            "obs": adata.obs,
+            "var": adata.var,
+            "obsm": dict(adata.obsm),
+            "uns": dict(adata.uns),
+        }.items():
+            write_elem(root, name, value)
+        zarr.consolidate_metadata(draft)
+    adata.X, *arrays = (dask.array.from_zarr(str(path), name) for name in names)
+    adata.layers.update(zip(layers, arrays, strict=True))

@@ -1,0 +1,1 @@
+"""Entropic optimal transport alone: costs, the plan, its solver, and assignment."""

@@ -1,0 +1,1 @@
+"""Where a plan's passes over cells x sites run."""

@@ -1,0 +1,217 @@
+"""Entropic optimal transport between two point clouds under squared distance."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from .._numerics.moments import squared_norms
+from .._runtime.progress import progress
+from .._runtime.threads import all_cores
+from .backends.cpu import Kernel
+from .descent import Point, minimise
+from .plan import Plan, working_dtype
+
+logger = logging.getLogger("cytolabe")
+
+TOLERANCE = 1e-4
+MAX_PASSES = 2000
+
+_COOLING = 4.0
+_WARM_UP_TOLERANCE = 2e-2
+_EASY_LOGIT_GAP = 50.0  # up to here, a direct solve was measured to beat annealing
+
+
+class BlockPass(Protocol):
+    """All that the solver needs of the hardware."""
+
+    def load(self, cell_factors: np.ndarray, site_factors: np.ndarray) -> None:
+        """Start on new factors."""
+
+    def sweep(self, potential: np.ndarray, cell_mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the share of the cells' mass that each site receives, and each row's log normaliser."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A plan, and how far its site marginal is from the one asked for."""
+
+    plan: Plan
+    site_shares: np.ndarray
+    marginal_error: float
+    converged: bool
+    passes: int
+
+
+class Solver:
+    """Solves one problem at a series of temperatures, each from the dual of the one before.
+
+    The potential is `log(density) + dual - |site|^2 / T`. A relaxed marginal is a penalty of
+    `T (1 - relax) / relax` times the KL divergence of the sites' shares from `density`, which must be
+    positive and sum to 1. `relax_cells` does the same for the cells' masses, which are otherwise all 1.
+    """
+
+    def __init__(
+        self,
+        kernel: BlockPass,
+        cells: np.ndarray,
+        sites: np.ndarray,
+        density: np.ndarray,
+        relax_cells: float = 0.0,
+    ) -> None:
+        self._relax_cells, self._cell_mass = relax_cells, np.ones(len(cells))
+        self._kernel, self._cells, self._sites, self._density = kernel, cells, sites, density
+        self._squared_norms = squared_norms(sites)
+        self._temperature: float | None = None
+        self._dual_in_cost_units = np.zeros(len(sites))
+
+    def free_potential(self, temperature: float) -> np.ndarray:
+        """The potential under which the sites' shares are left free."""
+        return np.log(self._density) - self._squared_norms / temperature
+
+    def solve(
+        self,
+        temperature: float,
+        *,
+        relax: float = 0.0,
+        tolerance: float = TOLERANCE,
+        max_passes: int = MAX_PASSES,
+    ) -> Solution:
+        """Anneal down to `temperature` and solve there; the kernel is left loaded with the result."""
+        passes = 0
+        with progress(None, "Solving") as bar:
+            descend = partial(self._descend, on_pass=bar.update)
+            for level in self._warm_up_levels(temperature) if relax < 1 else []:
+                if budget := max_passes // 2 - passes:
+                    # What one level leaves unsettled grows fourfold at each of the next.
+                    rough = _WARM_UP_TOLERANCE * (_COOLING * temperature / level) ** 2
+                    same_penalty = relax * level / (relax * level + (1 - relax) * temperature)
+                    passes += descend(level, same_penalty, max(tolerance, rough), budget)[2]
+            plan, point, used = descend(temperature, relax, tolerance, max_passes - passes)
+        return Solution(plan, point.received, point.error, point.error <= tolerance, passes + used)
+
+    def _warm_up_levels(self, temperature: float) -> list[float]:
+        easy = self._temperature / _COOLING if self._temperature else self._easy_temperature()
+        levels = [temperature]
+        while levels[0] < easy:
+            levels.insert(0, levels[0] * _COOLING)
+        return levels[:-1]
+
+    def _easy_temperature(self) -> float:
+        """The coldest temperature at which every site is within reach of three quarters of the cells."""
+        sample = self._cells[:: -(-len(self._cells) // 32)]
+        costs = self._squared_norms.astype(sample.dtype) - 2 * sample @ self._sites.T
+        costs -= costs.min(axis=1, keepdims=True)
+        return float(np.sort(costs, axis=0)[len(costs) * 3 // 4].max()) / _EASY_LOGIT_GAP
+
+    def _descend(
+        self,
+        temperature: float,
+        relax: float,
+        tolerance: float,
+        max_passes: int,
+        *,
+        on_pass: Callable[[], object],
+    ) -> tuple[Plan, Point, int]:
+        free, density = self.free_potential(temperature), self._density
+        site_factors = self._sites * self._sites.dtype.type(2 / temperature)
+        self._kernel.load(self._cells, site_factors)
+
+        def evaluate(dual: np.ndarray) -> Point:
+            received, log_normaliser = self._sweep(free + dual, temperature)
+            on_pass()
+            if relax == 0:
+                return Point(dual, log_normaliser - density @ dual, received, density)
+            if relax == 1:
+                return Point(dual, log_normaliser, received, received)
+            softness = relax / (1 - relax)
+            log_wanted = np.log(density) - softness * dual
+            log_total = np.logaddexp.reduce(log_wanted)
+            return Point(
+                dual, log_normaliser + log_total / softness, received, np.exp(log_wanted - log_total)
+            )
+
+        start = self._dual_in_cost_units / temperature if relax < 1 else np.zeros(len(density))
+        point, passes = minimise(
+            evaluate, start, damping=1 - relax, tolerance=tolerance, max_passes=max_passes
+        )
+        self._temperature, self._dual_in_cost_units = temperature, point.dual * temperature
+        cell_mass = self._cell_mass if self._relax_cells else None
+        return Plan(self._cells, site_factors, free + point.dual, cell_mass), point, passes
+
+    def _sweep(self, potential: np.ndarray, temperature: float) -> tuple[np.ndarray, float]:
+        """The sites' shares, and the cells' part of the objective."""
+        received, log_normalisers = self._kernel.sweep(potential, self._cell_mass)
+        if not self._relax_cells:
+            return received, log_normalisers.mean()
+        # The masses follow from the normalisers, so the shares take a second pass.
+        log_mass = self._relax_cells * (log_normalisers - squared_norms(self._cells) / temperature)
+        log_mean = np.logaddexp.reduce(log_mass) - np.log(len(log_mass))
+        self._cell_mass = np.exp(log_mass - log_mean)
+        return self._kernel.sweep(potential, self._cell_mass)[0], log_mean / self._relax_cells
+
+
+def solve(
+    cells: np.ndarray,
+    sites: np.ndarray,
+    temperature: float,
+    *,
+    density: np.ndarray | None = None,
+    relax: float = 0.0,
+    relax_cells: float = 0.0,
+    tolerance: float = TOLERANCE,
+    max_passes: int = MAX_PASSES,
+    device: str = "cpu",
+    kernel: BlockPass | None = None,
+) -> Solution:
+    """Minimise `sum(P * |cell - site|^2) + temperature * sum(P log P)` over plans whose rows sum to 1.
+
+    Each site receives cells in proportion to `density` (equally by default), strictly at `relax=0`; at
+    `relax=1` the density is only a prior. A site of zero density receives exactly nothing. A `kernel` takes
+    the place of the CPU's.
+    """
+    density = np.ones(len(sites)) if density is None else density
+    is_open = density > 0
+    problem = cells, sites if is_open.all() else sites[is_open], density[is_open] / density.sum(), relax_cells
+    if device == "cuda" and working_dtype(cells, sites * (2 / temperature)) != np.float32:
+        logger.warning("A plan this cold needs float64, so it is solved on the CPU.")
+        device = "cpu"
+    with all_cores() as threads:
+        if device == "cuda":
+            solution = _solve_on_gpu(
+                problem, temperature, relax=relax, tolerance=tolerance, max_passes=max_passes
+            )
+        else:
+            solver = Solver(kernel or Kernel(threads), *problem)
+            solution = solver.solve(temperature, relax=relax, tolerance=tolerance, max_passes=max_passes)
+    if is_open.all():
+        return solution
+    potential, shares = np.full(len(sites), -np.inf), np.zeros(len(sites))
+    potential[is_open], shares[is_open] = solution.plan.potential, solution.site_shares
+    plan = replace(solution.plan, site_factors=sites * sites.dtype.type(2 / temperature), potential=potential)
+    return replace(solution, plan=plan, site_shares=shares)
+
+
+def _solve_on_gpu(
+    problem: tuple[np.ndarray, np.ndarray, np.ndarray, float],
+    temperature: float,
+    *,
+    relax: float,
+    tolerance: float,
+    max_passes: int,
+) -> Solution:
+    """Come near in half precision, at a third of the cost a pass, and finish in full precision."""
+    from .backends.cuda import CudaKernel
+
+    kernel = CudaKernel()
+    solve_once = partial(Solver(kernel, *problem).solve, temperature, relax=relax, tolerance=tolerance)
+    rough_passes = 0
+    if relax < 1 and max_passes > 1:
+        kernel.is_rough = True
+        rough_passes = solve_once(tolerance=max(tolerance, TOLERANCE) / 2, max_passes=max_passes // 2).passes
+        kernel.is_rough = False
+    solution = solve_once(max_passes=max_passes - rough_passes)
+    return replace(solution, passes=solution.passes + rough_passes)

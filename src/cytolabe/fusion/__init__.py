@@ -1,1 +1,0 @@
-"""Gaussian fusion on plain arrays: sensors, their calibration, and the posterior."""

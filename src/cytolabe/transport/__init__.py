@@ -1,1 +1,0 @@
-"""Entropic optimal transport of cells onto sites, on arrays alone."""
