@@ -181,7 +181,7 @@ def test_an_interrupt_leaves_the_earlier_result_whole(sensors, within, fitted, i
 
     # The write is the last few dozen lines in _store; its very last ones come after it is complete.
     for at in (
-        np.linspace(1, n_lines, 6, dtype=int) if within == "fusion" else range(n_lines - 45, n_lines - 5, 4)
+        np.linspace(1, n_lines, 6, dtype=int) if within == "_fusion" else range(n_lines - 45, n_lines - 5, 4)
     ):
         with pytest.raises(KeyboardInterrupt):
             interrupt(lambda: cyl.tl.fuse_modalities(data, **options), at=at, within=folder)
