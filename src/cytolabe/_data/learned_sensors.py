@@ -1,10 +1,11 @@
 """The route of `fuse_modalities` for learned sensors: learn them, or apply a saved fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._fusion.learned.fit import Batches, learn_model, read_new_cells
 from .._fusion.learned.model import Model
@@ -47,6 +48,31 @@ def learn_and_read(
     return read_new_cells(fit.model, sources, batches=batches, rng=rng)
 
 
+def prepare_assays(
+    data: Data,
+    modalities: Sequence[Modality],
+    *,
+    kind: Any,
+    batches: Sequence[np.ndarray],
+    fitted_features: Mapping[str, pd.Index] | None,
+) -> list[Modality]:
+    """The modalities as learned sensors read them.
+
+    `batches` holds each cell's code for each batch key, and `fitted_features` the features of a reference.
+    """
+    # Each axis of a reading is stored three times: as it is, in the state, and in the scaled state.
+    n_axes = sum(min(len(each.features), MAX_RANK) for each in modalities)
+    remedy = "Fuse the cells in parts, with the first part as the `reference` of the others."
+    check_fits(12 * n_axes * data.n_obs, f"The fusion of {data.n_obs:,} cells", remedy)
+    return [
+        _of_kind(
+            _with_features(each, None if fitted_features is None else fitted_features[each.name]),
+            per_modality(kind, each.name),
+        )
+        for each in modalities
+    ]
+
+
 def _of_kind(modality: Modality, kind: str | None) -> Modality:
     if kind is None:
         return modality
@@ -55,13 +81,18 @@ def _of_kind(modality: Modality, kind: str | None) -> Modality:
 
 
 def features_to_read(modality: Modality, fit: StoredFusion | None) -> Modality:
+    """The modality with the features that its sensor reads."""
+    return _with_features(modality, None if fit is None else fit.features(modality.name))
+
+
+def _with_features(modality: Modality, wanted: pd.Index | None) -> Modality:
     """The modality without vendors' control probes; or with the features of a saved fit, matched by name."""
     kept = np.flatnonzero(~is_control(modality.features))
     if 0 < len(kept) < len(modality.features):
         modality = modality.with_features(kept)
-    if fit is None:
+    if wanted is None:
         return modality
-    wanted, features = fit.features(modality.name), modality.features
+    features = modality.features
     if features.equals(wanted):
         return modality
     if len(missing := wanted.difference(features)):

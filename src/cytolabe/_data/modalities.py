@@ -1,7 +1,7 @@
 """Where an object keeps its modalities: a MuData's `mod`, or an AnnData's `obsm` keys or feature types."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -15,6 +15,7 @@ from .._fusion.source import Source, take_rows
 from .._matrix.blocks import dense
 from .._runtime.messages import preview
 from .expression import select_matrix
+from .names import as_names
 
 Data: TypeAlias = AnnData | MuData
 
@@ -41,6 +42,32 @@ class Modality(Source):
         """Every reading of some cells, one a row."""
         values = dense(*take_rows([self], [np.flatnonzero(np.isin(self.cells, cells))]))
         return values.astype(np.float64).reshape(-1, len(self.features))
+
+
+def choose_names(
+    data: Data,
+    asked: str | Iterable[str] | None,
+    *,
+    fitted: Sequence[str] | None,
+    described: Iterable[Any],
+    results: Collection[str],
+) -> list[str]:
+    """The modalities to fuse: those `asked` for, else those of a reference's fit, else all that `data` has.
+
+    `described` are the options that may name modalities, and `results` the keys of `obsm` that fusions wrote.
+    """
+    if asked is not None:
+        names = list(as_names(asked))
+    elif fitted is not None:
+        present = {*data.mod} if isinstance(data, MuData) else {*data.obsm, *in_x(data)}
+        names = [name for name in fitted if name in present] or list(fitted)
+    else:
+        named = [name for option in described if isinstance(option, Mapping) for name in option]
+        named += [key for key, array in data.obsm.items() if len(array.shape) == 3 and key not in results]
+        names = default_names(data, named)
+    if not names:
+        raise ValueError("There is no modality to fuse.")
+    return names
 
 
 def default_names(data: Data, named: Iterable[str]) -> list[str]:

@@ -104,7 +104,8 @@ def read_cells(sources: Sequence[Source], embeddings: Sequence[Embedding]) -> li
     readings = [Readings.missing(sources[0].n_cells, each.n_dims) for each in embeddings]
     tallies = np.zeros((len(sources), 2), int)
     for index, cells, (part, tally) in _map_together(sources, [partial(_read, each) for each in embeddings]):
-        readings[index].values[cells], readings[index].precision[cells] = part
+        readings[index].values[cells] = part.values
+        readings[index].precision[cells] = part.precision
         tallies[index] += tally
     for source, (exact, inexact) in zip(sources, tallies, strict=True):
         if not _are_counts(exact, inexact):

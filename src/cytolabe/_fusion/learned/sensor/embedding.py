@@ -1,7 +1,7 @@
 """Read a modality's features as a few numbers whose noise is white."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -81,20 +81,41 @@ class Projection:
         return reading, noise
 
 
-class Readings(NamedTuple):
-    """Cells x d readings, and each cell's precision as a multiple of the identity (0 if it tells nothing)."""
+@dataclass(frozen=True)
+class Readings:
+    """What one assay says of each cell: `values` (cells x d), with a precision matrix for each.
+
+    Attributes
+    ----------
+    precision
+        Each cell's factor on its panel's precision matrix; 0 if the cell tells nothing.
+    panel
+        Each cell's position in `panel_precisions`.
+    panel_precisions
+        Panels x d x d. The first is the identity, for cells with all features. A smaller panel's is singular,
+        and its cells' values say nothing along the null space.
+    """
 
     values: np.ndarray
     precision: np.ndarray
+    panel: np.ndarray
+    panel_precisions: np.ndarray
 
     @classmethod
-    def missing(cls, n_cells: int, n_dims: int) -> "Readings":
-        """Those of cells that lack the modality."""
-        return cls(np.full((n_cells, n_dims), np.nan, np.float32), np.zeros(n_cells))
+    def white(cls, values: np.ndarray, precision: np.ndarray) -> Self:
+        """Those of cells that have all features."""
+        return cls(values, precision, np.zeros(len(values), np.int16), np.eye(values.shape[1])[None])
 
-    def pick(self, cells: np.ndarray) -> "Readings":
+    @classmethod
+    def missing(cls, n_cells: int, n_dims: int) -> Self:
+        """Those of cells that lack the modality."""
+        return cls.white(np.full((n_cells, n_dims), np.nan, np.float32), np.zeros(n_cells))
+
+    def pick(self, cells: np.ndarray) -> Self:
         """The readings of some cells."""
-        return Readings(self.values[cells], self.precision[cells])
+        return replace(
+            self, values=self.values[cells], precision=self.precision[cells], panel=self.panel[cells]
+        )
 
 
 @dataclass(frozen=True)
@@ -112,6 +133,8 @@ class Embedding:
         Every feature, on its transformed scale, as a function of the reading.
     signal_fraction
         The share of the chosen features' variance that is not noise.
+    usual_depth
+        For a user's embedding, the depth at which its precision is 1; 0 if depth is not used.
     """
 
     kind: str
@@ -122,6 +145,7 @@ class Embedding:
     unseen: np.ndarray
     decoder: Regression
     signal_fraction: float
+    usual_depth: float = 0.0
 
     @property
     def n_dims(self) -> int:
