@@ -1,7 +1,7 @@
 """Checks of options, made before any work is done."""
 
-from collections.abc import Sequence
-from numbers import Real
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -20,25 +20,39 @@ def entry(table: Any, where: str, name: str, argument: str) -> Any:
     return table[name]
 
 
+def flag(name: str, value: object) -> bool:
+    """True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name}={value!r} must be True or False.")
+    return bool(value)
+
+
+def number(name: str, value: object, wanted: str, is_allowed: Callable[[float], bool]) -> float:
+    """A number that `is_allowed`; `wanted` says in words which those are."""
+    if not isinstance(value, Real) or isinstance(value, bool) or not is_allowed(float(value)):
+        raise ValueError(f"{name}={value!r} must be {wanted}.")
+    return float(value)
+
+
+def whole_number(name: str, value: object, *, lowest: int = 1) -> int:
+    """An integer from `lowest` up."""
+    wanted = "a positive whole number" if lowest == 1 else f"a whole number, {lowest} or more"
+    return int(number(name, value, wanted, lambda x: isinstance(value, Integral) and x >= lowest))
+
+
 def probability(name: str, value: object) -> float:
     """A number strictly between 0 and 1."""
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise ValueError(f"{name}={value!r} must be a probability between 0 and 1, such as 0.9.")
-    return float(value)
+    return number(name, value, "a probability between 0 and 1, such as 0.9", lambda x: 0 < x < 1)
 
 
 def positive(name: str, value: object) -> float:
     """A finite number above 0."""
-    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < np.inf:
-        raise ValueError(f"{name}={value!r} must be a positive number.")
-    return float(value)
+    return number(name, value, "a positive number", lambda x: 0 < x < np.inf)
 
 
 def share(name: str, value: object, *, highest: float = 1) -> float:
     """A number from 0 to `highest`."""
-    if not isinstance(value, Real) or not 0 <= float(value) <= highest:
-        raise ValueError(f"{name}={value!r} must be a number from 0 to {highest}.")
-    return float(value)
+    return number(name, value, f"a number from 0 to {highest}", lambda x: 0 <= x <= highest)
 
 
 def share_or_auto(name: str, value: object, *, highest: float = 1) -> float | None:

@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from .progress import progress_options
+from .blas import one_blas_thread
+from .progress import progress
 from .settings import in_task
-from .threads import all_cores
+from .threads import helpers, thread_count
 
 
 def is_dask(array: object) -> bool:
@@ -33,16 +35,16 @@ def compute(tasks: Sequence[Any], description: str | None = None) -> list[Any]:
     """The tasks' results."""
     import dask
 
-    with _running(description):
-        return list(dask.compute(*tasks))
+    with _running(tasks, description) as options:
+        return list(dask.compute(*tasks, **options))
 
 
 def persist(tasks: Sequence[Any], description: str | None = None) -> list[Any]:
     """Keep the tasks' results where they are made; if a worker is lost, its share is made again."""
     import dask
 
-    with _running(description):
-        return list(dask.persist(*tasks))
+    with _running(tasks, description) as options:
+        return list(dask.persist(*tasks, **options))
 
 
 def reduce(merge: Callable[[Any, Any], Any], tasks: Sequence[Any]) -> Any:
@@ -54,18 +56,27 @@ def reduce(merge: Callable[[Any, Any], Any], tasks: Sequence[Any]) -> Any:
 
 
 @contextmanager
-def _running(description: str | None) -> Iterator[None]:
+def _running(tasks: Sequence[Any], description: str | None) -> Iterator[dict[str, Any]]:
+    """Show the tasks' progress, and lend the options for their scheduler."""
+    import dask.threaded
     from tqdm.dask import TqdmCallback
 
-    with all_cores(), warnings.catch_warnings(), TqdmCallback(**progress_options(description)):
+    # Dask's own pool has a thread for each of the host's cores, and hangs in a forked child.
+    is_threaded = dask.base.get_scheduler(collections=tasks) is dask.threaded.get
+    with (
+        helpers(dask.config.get("num_workers", None) or thread_count()) as pool,
+        warnings.catch_warnings(),
+        TqdmCallback(tqdm_class=partial(progress, None, description)),
+    ):
         # Each task carries its own cells' share of a few arrays, so the graph is meant to grow with them.
         warnings.filterwarnings("ignore", "Sending large graph")
-        yield
+        yield {"pool": dask.config.get("pool", None) or pool} if is_threaded else {}
 
 
 def _on_one_core(function: Callable[..., Any], *arguments: Any) -> Any:
     token = in_task.set(True)
     try:
-        return function(*arguments)
+        with one_blas_thread():
+            return function(*arguments)
     finally:
         in_task.reset(token)

@@ -7,23 +7,20 @@ next step reads it, and no idle BLAS thread spins against a working one.
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
 from typing import TypeVar
 
-import numba
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from .settings import in_task
+from .blas import limit_this_thread, one_blas_thread
+from .limits import allowed_cores
+from .settings import in_task, settings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_controller = cache(ThreadpoolController)  # finding the loaded libraries takes milliseconds
-
 
 class Threads:
-    """The calling thread and its helpers; `NUMBA_NUM_THREADS` sets how many there are in all."""
+    """The calling thread and its helpers, `count` in all."""
 
     def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
         self._pool = pool
@@ -39,15 +36,31 @@ class Threads:
         return [items[start : start + self.count] for start in range(0, len(items), self.count)]
 
 
+def thread_count() -> int:
+    """How many threads an operation may use here."""
+    if in_task.get():
+        return 1
+    return settings.n_jobs if settings.n_jobs > 0 else max(1, allowed_cores() + 1 + settings.n_jobs)
+
+
 @contextmanager
 def all_cores() -> Iterator[Threads]:
     """Lend threads for one operation; none outlives it, so the process stays safe to fork."""
-    if in_task.get():
-        yield Threads(ThreadPoolExecutor(), 1)
-        return
-    count = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    with _controller().limit(limits=1, user_api="blas"), ThreadPoolExecutor(max(count - 1, 1)) as pool:
+    count = thread_count()
+    with helpers(max(count - 1, 1)) as pool:
         yield Threads(pool, count)
+
+
+@contextmanager
+def helpers(count: int) -> Iterator[ThreadPoolExecutor]:
+    """A pool whose threads, like the calling one, each keep to one core."""
+    with one_blas_thread(), ThreadPoolExecutor(count, initializer=_become_helper) as pool:
+        yield pool
+
+
+def _become_helper() -> None:
+    in_task.set(True)
+    limit_this_thread()
 
 
 def split(length: int, longest: int, multiple_of: int = 1) -> list[slice]:
