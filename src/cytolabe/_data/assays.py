@@ -15,10 +15,11 @@ from .._spatial.mapping.programs import Programs
 from .._store.map import StoredMap
 from .._store.record import slug
 from .expression import Expression, Normalize
+from .features import is_gene
 from .marker_reader import AssayMarkers, MarkerReader
 from .markers import Weights, fit_programs, match_atlas, no_overlap, read_markers
 from .modalities import Data, find_modality, per_modality
-from .names import find_genes, is_gene
+from .names import find_genes
 
 MarkerNames: TypeAlias = str | Iterable[str] | Mapping[str, Iterable[str]]
 
@@ -53,7 +54,7 @@ class Assay:
 
     def record(self, cells: Expression) -> dict[str, Any]:
         """What `as_mapped` reads."""
-        constant = is_gene(self.adata) & ~cells.informative
+        constant = is_gene(self.adata.var) & ~cells.informative
         return {"name": self.name, "constant_genes": cells.names[constant].to_numpy(object)}
 
     def as_mapped(self, stored: StoredMap, layer: str | None, normalize: Normalize = "auto") -> Expression:

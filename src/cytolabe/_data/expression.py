@@ -20,8 +20,8 @@ from .._runtime.messages import preview
 from .._runtime.settings import settings
 from .._runtime.threads import split
 from .._transport.plan import LONGEST_TILE
+from .features import is_gene
 from .lazy import load_annotations
-from .names import is_gene
 
 Result = TypeVar("Result")
 Normalize = bool | Literal["auto"]
@@ -85,7 +85,7 @@ class Expression:
         """
         if normalize not in ("auto", True, False):
             raise ValueError(f"normalize={normalize!r} is not one of 'auto', True and False.")
-        matrix, genes = select_matrix(adata, layer, what), is_gene(adata)
+        matrix, genes = select_matrix(adata, layer, what), is_gene(adata.var)
         if constant_genes is not None:
             genes &= ~adata.var_names.isin(list(constant_genes))
         survey, has_depth = Survey.of(matrix, genes, f"Checking {what}"), genes.sum() >= _FEWEST_GENES

@@ -1,33 +1,18 @@
-"""Gene names: which features are genes, and which names on two objects mean the same gene."""
+"""Which names on two objects mean the same feature."""
 
 from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._runtime.messages import preview
+from .features import is_control as is_control
+from .features import is_gene, plain_names
 from .lazy import load_annotations
 
-# Xenium, MERSCOPE and CosMx list these probes among the genes.
-_CONTROL_PROBES = (
-    r"(?i)(NegControl(Probe|Codeword)_|(Unassigned|Deprecated)Codeword_|Intergenic_Region_|antisense_"
-    r"|Blank[-_]?\d|(NegPrb|Negative|SystemControl|FalseCode)\d)"
-)
-
-
-def is_control(names: pd.Index) -> np.ndarray:
-    """True for vendors' control and blank probes."""
-    return np.asarray(names.str.match(_CONTROL_PROBES), bool)
-
-
-def is_gene(adata: AnnData) -> np.ndarray:
-    """False for vendors' control probes, and for antibodies and peaks that are listed beside genes."""
-    keep = ~is_control(adata.var_names)
-    if "feature_types" in adata.var and (adata.var["feature_types"] == "Gene Expression").any():
-        kinds = adata.var["feature_types"]
-        keep &= ((kinds == "Gene Expression") | kinds.isna()).to_numpy()
-    return keep
+_VERSIONED_ID = r"^(ENS[A-Z]*\d{11})\.\d+$"
 
 
 def as_names(names: str | Iterable[str]) -> pd.Index:
@@ -36,17 +21,34 @@ def as_names(names: str | Iterable[str]) -> pd.Index:
 
 
 def spellings(adata: AnnData, gene_symbols: str | None, what: str) -> list[pd.Index]:
-    """The lists of names that an object's genes go by: the column asked for, else any that could be one."""
+    """The lists of names that an object's features go by: the column asked for, else any that could be one.
+
+    The first is the one to show. It is the index, unless that only numbers the rows.
+    """
     load_annotations(adata)
     if gene_symbols is not None:
         if gene_symbols not in adata.var:
             raise KeyError(f"{what}.var has no column {gene_symbols!r}. It has {list(adata.var.columns)}.")
         return [as_names(adata.var[gene_symbols])]
-    text = (adata.var[key] for key in adata.var if adata.var[key].dtype.kind in "OUT")
-    return [
-        as_names(adata.var_names),
-        *(as_names(names) for names in text if names.nunique() > len(names) / 2),
-    ]
+    text = (adata.var[key] for key in adata.var if adata.var[key].dtype.kind in "OSUT")
+    columns = [as_names(names) for names in text if names.nunique() > len(names) / 2]
+    index = as_names(adata.var_names)
+    return columns if columns and _numbers_rows(index) else [index, *columns]
+
+
+def gene_spellings(adata: AnnData, gene_symbols: str | None, what: str) -> list[pd.Index]:
+    """`spellings` of the genes alone: any other feature has no name, so that it takes none from a gene."""
+    every = spellings(adata, gene_symbols, what)
+    genes = is_gene(adata.var.set_axis(every[0]))
+    if genes.all():
+        return every
+    result = []
+    for names in every:
+        # `var_names_make_unique` adds "-1" to a gene that comes after an antibody of the same name.
+        stems = names.map(lambda name: name.removesuffix("-1") if isinstance(name, str) else name)
+        was_renamed = stems.isin(names[~genes]) & ~stems.isin(names[genes])
+        result.append(names.where(~was_renamed, stems).where(genes, None))
+    return result
 
 
 def match_names(wanted: pd.Index, names: pd.Index) -> np.ndarray:
@@ -54,33 +56,44 @@ def match_names(wanted: pd.Index, names: pd.Index) -> np.ndarray:
     found = _unique_positions(wanted, names)
     if (found >= 0).all():
         return found
-    folded_wanted, folded_names = (
-        as_names(str(name).casefold() for name in side) for side in (wanted, names)
-    )
+    wanted = _bare(wanted)
+    names = _bare(names)
+    found = np.where(found >= 0, found, _unique_positions(wanted, names))
+    folded_wanted = wanted.str.casefold()
+    folded_names = names.str.casefold()
     by_case = _unique_positions(folded_wanted, folded_names)
-    by_case[(found >= 0) | wanted.isna()] = -1
+    by_case[found >= 0] = -1
     # Gad1 against GAD1 is another convention. In the fly, D against d is another gene.
     case_matters = folded_names.nunique() < names.nunique() or folded_wanted.nunique() < wanted.nunique()
     if case_matters and (by_case >= 0).sum() <= max(int((found >= 0).sum()), 1):
         return found
-    by_case[folded_wanted.str.len() == 1] = -1
+    by_case[folded_wanted.str.len().isin([1])] = -1
     return np.maximum(found, by_case)
 
 
 def best_match(wanted: list[pd.Index], names: list[pd.Index]) -> np.ndarray:
-    """Each wanted gene's position, through the two spellings that share most."""
-    pairs = [(i, j) for i in range(len(wanted)) for j in range(len(names)) if 0 in (i, j)]
-    matches = (match_names(wanted[i], names[j]) for i, j in pairs)
-    return max(matches, key=lambda match: (match >= 0).sum())
+    """Each wanted feature's position, through the two spellings that share most."""
+    best = np.full(len(wanted[0]), -1)
+    for pair in product(wanted, names):
+        best = max(best, match_names(*pair), key=lambda match: (match >= 0).sum())
+        if (best >= 0).all():
+            break
+    return best
 
 
 def find_genes(adata: AnnData, genes: str | Iterable[str], gene_symbols: str | None, what: str) -> np.ndarray:
-    """The column of each gene, or an error that names those missing."""
-    wanted, known = as_names(genes), spellings(adata, gene_symbols, what)
+    """The column of each feature, or an error that names those missing. A gene goes before its antibody."""
+    wanted = as_names(genes)
     if wanted.empty:
         raise ValueError("The list of genes is empty. Name at least one.")
+    known = spellings(adata, gene_symbols, what)
+    if gene_symbols is None and _numbers_rows(as_names(adata.var_names)):
+        known.append(as_names(adata.var_names))
     distinct = wanted.unique()
     columns = best_match([distinct], known)
+    if (columns < 0).any():
+        among_genes = best_match([distinct], gene_spellings(adata, gene_symbols, what))
+        columns = np.where(columns < 0, among_genes, columns)
     missing = distinct[columns < 0]
     repeated = missing.intersection(known[0])
     if len(repeated):
@@ -96,8 +109,25 @@ def find_genes(adata: AnnData, genes: str | Iterable[str], gene_symbols: str | N
     return columns[distinct.get_indexer(wanted)]
 
 
+def _numbers_rows(names: pd.Index) -> bool:
+    """Whether these are row numbers, of the table or of one that it was cut from; not Entrez IDs."""
+    if not len(names) or not all(str(name).isdecimal() for name in names):
+        return False
+    numbers = pd.Index([int(name) for name in names])
+    return numbers.is_monotonic_increasing or numbers.max() <= len(numbers)
+
+
+def _bare(names: pd.Index) -> pd.Index:
+    """Without a prefix, the traces of bytes, or an Ensembl ID's version. Missing names stay missing."""
+    result = np.full(len(names), None, object)
+    is_named = names.notna()
+    if is_named.any():
+        result[is_named] = plain_names(names[is_named]).str.replace(_VERSIONED_ID, r"\1", regex=True)
+    return pd.Index(result, dtype="string")
+
+
 def _unique_positions(wanted: pd.Index, names: pd.Index) -> np.ndarray:
     usable = np.flatnonzero(~names.duplicated(keep=False) & names.notna())
     positions = np.append(usable, -1)[names[usable].get_indexer(wanted)]
-    positions[wanted.duplicated(keep=False)] = -1
+    positions[wanted.duplicated(keep=False) | wanted.isna()] = -1
     return positions

@@ -19,7 +19,7 @@ from .._spatial.tissue import Sites
 from .._transport.costs import QuantileMap, Scaler, Standardizer
 from .._transport.plan import Plan
 from .._transport.solver import Solution
-from .record import all_or_nothing, digest, read_record, write_record
+from .record import digest, read_record, write_record
 
 _LARGEST_STORED_PLAN = 256 * 2**20
 
@@ -78,7 +78,7 @@ class StoredMap:
 
 def read_map(adata: Data, key: str) -> StoredMap:
     """The mapping stored under `key`."""
-    record = read_record(adata, key, made_by="map_to_atlas")
+    record = read_record(adata, key, "map", "reconstruction")
     try:
         mass = adata.obs[f"{key}_mass"].to_numpy() if record.get("relax_cells") else None
         plan = Plan(
@@ -185,17 +185,12 @@ def write_map(
         "site_potential": plan.potential,
         "landmarks": asdict(placed.landmarks),
     }
-    with all_or_nothing(adata):
-        write_record(adata, key, {**record, **arrays}, fit_id=fit_id)
-        for slots, values in (
-            (adata.obs, {f"{key}_{name}": x for name, x in obs.items()}),
-            (adata.obsm, obsm),
-        ):
-            for name, value in values.items():
-                if value is not None:
-                    slots[name] = value
-                elif name in slots:
-                    del slots[name]
+    slots = {
+        "obs": {f"{key}_{name}": x for name, x in obs.items() if x is not None},
+        "obsm": {name: x for name, x in obsm.items() if x is not None},
+    }
+    kind = "reconstruction" if "starts" in record else "map"
+    write_record(adata, key, {**record, **arrays}, slots, kind=kind, fit_id=fit_id)  # type: ignore[arg-type]
 
 
 def write_ranking(
