@@ -7,8 +7,8 @@ from scipy.stats import spearmanr
 
 from cytolabe._numerics.sampling import even_sample
 from cytolabe._runtime.threads import all_cores
-from cytolabe._spatial.mapping import search as selection
 from cytolabe._spatial.reconstruction import alignment as structure
+from cytolabe._spatial.reconstruction import distances
 from cytolabe._spatial.reconstruction.alignment import Problem, Side, Stage, align
 from cytolabe._spatial.reconstruction.distances import Geodesics, cell_factors, is_curve, unit_variance
 from cytolabe._spatial.tissue import Sites
@@ -69,7 +69,7 @@ def test_site_factors_follow_a_bent_tissue():
 
 @pytest.mark.parametrize("most_in_graph", [4096, 400])
 def test_cell_factors_unroll_a_curved_gradient(most_in_graph, monkeypatch):
-    monkeypatch.setattr(selection, "_SAMPLE_SIZE", most_in_graph)
+    monkeypatch.setattr(distances, "_N_GRAPH_CELLS", most_in_graph)
     along = np.linspace(0, 1, 800)
     factors = cell_factors(spiral(along), np.random.default_rng(0))
     assert abs(spearmanr(factors[:, 0], along).statistic) > 0.9

@@ -51,7 +51,7 @@ def assign(cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray) -> np.nda
         plan = solve(
             cells[waiting], sites[free], temperature, density=density, tolerance=1e-2, **relaxation
         ).plan
-        top = plan.top(_N_CANDIDATES).tocoo()
+        top = plan.top_k(_N_CANDIDATES).tocoo()
         order = np.argsort(-top.data * plan.masses[top.row], kind="stable")
         _fill(waiting[top.row[order]], free[top.col[order]], site_of, capacity)
     return site_of

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from typing import Protocol
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from .._numerics.moments import squared_norms
 from .._runtime.progress import progress
 from .._runtime.threads import all_cores
-from .backends.cpu import Kernel
+from .backends.blocks import working_dtype
+from .backends.kernel import Kernel
 from .descent import Point, minimise
-from .plan import Plan, working_dtype
+from .plan import Plan
 
 logger = logging.getLogger("cytolabe")
 
@@ -152,6 +154,12 @@ class Solver:
         log_mean = np.logaddexp.reduce(log_mass) - np.log(len(log_mass))
         self._cell_mass = np.exp(log_mass - log_mean)
         return self._kernel.sweep(potential, self._cell_mass)[0], log_mean / self._relax_cells
+
+
+def check_device(device: str) -> None:
+    """Raise at once what a solve on `device` would raise later: that CuPy is missing."""
+    if device == "cuda":
+        import_module(".backends.cuda", __package__)
 
 
 def solve(

@@ -15,6 +15,7 @@ from ..._numerics.sampling import even_sample, sample
 
 _RANK = 32
 _N_LANDMARKS = 256
+_N_GRAPH_CELLS = 4096
 _N_SITE_NEIGHBORS = 8
 _N_CELL_NEIGHBORS = 10
 _N_DIFFUSION_MODES = 24
@@ -58,7 +59,7 @@ def cell_factors(features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
     The graph is of a sample; any other cell takes the mean of its nearest cells there.
     """
-    nodes = features[sample(len(features), rng)]
+    nodes = features[sample(len(features), rng, _N_GRAPH_CELLS)]
     index = NearestNeighbors(algorithm="brute").fit(nodes)
     k = min(_N_CELL_NEIGHBORS, max(2, len(nodes) // 4)) + 1
     diffusion = _diffusion(index.kneighbors(nodes, k, return_distance=False), rng)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._runtime.tasks import compute, persist, reduce, shared, task
 from ..._runtime.threads import all_cores
 from ..plan import Plan
-from .cpu import Kernel
+from .kernel import Kernel
 
 Result = TypeVar("Result")
 

@@ -53,7 +53,8 @@ def add_and_peak(row: np.ndarray, bias: np.ndarray) -> float:
 @compiled
 def exponentiate(block: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Turn each row into `exp(row + bias - peak)` in place; return the rows' peaks and sums."""
-    peaks, sums = np.empty(len(block)), np.empty(len(block))
+    peaks = np.empty(len(block))
+    sums = np.empty(len(block))
     for i in range(len(block)):
         row = block[i]
         peak = add_and_peak(row, bias)
@@ -62,7 +63,8 @@ def exponentiate(block: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.nd
             value = exp_below_zero(row[j] - peak)
             row[j] = value
             total += value
-        peaks[i], sums[i] = peak, total
+        peaks[i] = peak
+        sums[i] = total
     return peaks, sums
 
 
@@ -81,7 +83,10 @@ def normalised_column_sums(
     weights = np.zeros(4, block.dtype)
     last = n_rows - 1
     for i in range(0, n_rows, 4):
-        a, b, c, d = block[i], block[min(i + 1, last)], block[min(i + 2, last)], block[min(i + 3, last)]
+        a = block[i]
+        b = block[min(i + 1, last)]
+        c = block[min(i + 2, last)]
+        d = block[min(i + 3, last)]
         sum_a = sum_b = sum_c = sum_d = block.dtype.type(0)
         for j in range(n_columns):
             sum_a += a[j] * scaling[j]
@@ -91,8 +96,9 @@ def normalised_column_sums(
         for k, total in enumerate((sum_a, sum_b, sum_c, sum_d)):
             weights[k] = 0
             if i + k < n_rows:
-                row_sums[i + k], weights[k] = total, mass[i + k] / total
-        weight_a, weight_b, weight_c, weight_d = weights[0], weights[1], weights[2], weights[3]
+                row_sums[i + k] = total
+                weights[k] = mass[i + k] / total
+        weight_a, weight_b, weight_c, weight_d = weights
         for j in range(n_columns):
             partial[j] += weight_a * a[j] + weight_b * b[j] + weight_c * c[j] + weight_d * d[j]
         if i % 256 == 252 or i + 4 >= n_rows:  # float32 sums over 100,000 rows would err by 4e-4
@@ -100,21 +106,3 @@ def normalised_column_sums(
                 column_sums[j] += partial[j]
                 partial[j] = 0
     return column_sums, row_sums
-
-
-@compiled
-def top_columns(block: np.ndarray, k: int) -> np.ndarray:
-    """Where each row of a plan has its `k` largest entries; few get past the first comparison."""
-    columns, largest = np.empty((len(block), k), np.int64), np.empty(k, block.dtype)
-    for i in range(len(block)):
-        row, top = block[i], columns[i]
-        largest[:] = lowest = -1
-        for j in range(len(row)):
-            if row[j] > lowest:
-                at = k - 1
-                while at and largest[at - 1] < row[j]:
-                    largest[at], top[at] = largest[at - 1], top[at - 1]
-                    at -= 1
-                largest[at], top[at] = row[j], j
-                lowest = largest[k - 1]
-    return columns
