@@ -1,6 +1,5 @@
 """Entropic optimal transport between two point clouds under squared distance."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,14 +9,14 @@ from typing import Protocol
 import numpy as np
 
 from .._numerics.moments import squared_norms
+from .._runtime.messages import logger
 from .._runtime.progress import progress
 from .._runtime.threads import all_cores
 from .backends.blocks import working_dtype
+from .backends.dask import ClusterKernel
 from .backends.kernel import Kernel
 from .descent import Point, minimise
 from .plan import Plan
-
-logger = logging.getLogger("cytolabe")
 
 TOLERANCE = 1e-4
 MAX_PASSES = 2000
@@ -84,7 +83,7 @@ class Solver:
     ) -> Solution:
         """Anneal down to `temperature` and solve there; the kernel is left loaded with the result."""
         passes = 0
-        with progress(None, "Solving") as bar:
+        with progress(None, "Solving", total=max_passes) as bar:
             descend = partial(self._descend, on_pass=bar.update)
             for level in self._warm_up_levels(temperature) if relax < 1 else []:
                 if budget := max_passes // 2 - passes:
@@ -173,7 +172,7 @@ def solve(
     tolerance: float = TOLERANCE,
     max_passes: int = MAX_PASSES,
     device: str = "cpu",
-    kernel: BlockPass | None = None,
+    kernel: ClusterKernel | None = None,
 ) -> Solution:
     """Minimise `sum(P * |cell - site|^2) + temperature * sum(P log P)` over plans whose rows sum to 1.
 
@@ -195,6 +194,7 @@ def solve(
         else:
             solver = Solver(kernel or Kernel(threads), *problem)
             solution = solver.solve(temperature, relax=relax, tolerance=tolerance, max_passes=max_passes)
+    solution = replace(solution, plan=replace(solution.plan, backend=kernel))
     if is_open.all():
         return solution
     potential, shares = np.full(len(sites), -np.inf), np.zeros(len(sites))

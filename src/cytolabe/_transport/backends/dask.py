@@ -1,15 +1,20 @@
-"""The solver's pass over cells whose points stay on Dask's workers."""
+"""Passes over cells whose points stay on Dask's workers."""
 
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
+from ..._numerics.blocks import Block
 from ..._runtime.tasks import compute, persist, reduce, shared, task
 from ..._runtime.threads import all_cores
+from ..operations import Regions, RowStats, SiteMeans, Stream
 from ..plan import Plan
+from .exact import EXACT
 from .kernel import Kernel
 
 Result = TypeVar("Result")
@@ -20,15 +25,19 @@ class ClusterKernel:
 
     `blocks` are the tasks that make the cells' points, each with its rows. Only if the cells' masses can
     change do these travel too, and each row's log normaliser; otherwise `sweep` returns just their mean.
+    It is also the backend of the solved plan, whose rows each worker summarises for its own cells.
     """
 
     def __init__(self, blocks: Sequence[tuple[slice, Any]], *, has_masses: bool) -> None:
         self._rows, tasks = zip(*blocks, strict=True)
-        self._points, self._has_masses = persist(tasks, "Reading markers"), has_masses
+        self._points = persist(tasks, "Reading markers")
+        self._has_masses = has_masses
+        self._gathered: np.ndarray | None = None
 
     def gather(self) -> np.ndarray:
         """All the points, which the result has to hold."""
-        return np.concatenate(compute(self._points))
+        self._gathered = np.concatenate(compute(self._points))
+        return self._gathered
 
     def load(self, cell_factors: np.ndarray, site_factors: np.ndarray) -> None:
         """Start on new site factors; the workers have the cells' already."""
@@ -36,20 +45,52 @@ class ClusterKernel:
 
     def sweep(self, potential: np.ndarray, cell_mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the share of the cells' mass that each site receives, and the log normalisers."""
-        at, blocks = shared(potential), zip(self._rows, self._points, strict=True)
+        at = shared(potential)
         if self._has_masses:
-            sums, logs = zip(
-                *compute([task(_sweep, points, self._sites, at, cell_mass[rows]) for rows, points in blocks]),
-                strict=True,
-            )
+            blocks = zip(self._rows, self._points, strict=True)
+            tasks = [task(_sweep, points, self._sites, at, cell_mass[rows]) for rows, points in blocks]
+            sums, logs = zip(*compute(tasks), strict=True)
             return np.sum(sums, axis=0) / len(cell_mass), np.concatenate(logs)
         tasks = [task(_summed_sweep, points, self._sites, at) for points in self._points]
         means = compute([reduce(operator.add, tasks)])[0] / len(cell_mass)
         return means[:-1], means[-1:]
 
-    def map(self, function: Callable[[Plan], Result], plan: Plan, description: str) -> list[Result]:
-        """Apply `function` to each block of the rows of a plan of these cells, ignoring their masses."""
-        call, no_cells = shared(function), shared(Plan(np.empty(0), plan.site_factors, plan.potential))
+    def logsumexp(self, plan: Plan) -> np.ndarray:
+        """See `Plan.logsumexp`."""
+        return np.concatenate(self.map(Plan.logsumexp, plan, "Normalising the plan"))
+
+    def apply(self, plan: Plan, values: Block) -> np.ndarray:
+        """See `Plan.apply`."""
+        return np.concatenate(self.map(partial(Plan.apply, values=values), plan, "Averaging over sites"))
+
+    def apply_transposed(self, plan: Plan, values: Block | Stream) -> SiteMeans:
+        """It runs where the values are: here, or on the workers that stream them."""
+        return EXACT.apply_transposed(plan, values)
+
+    def row_stats(
+        self, plan: Plan, peak_bias: np.ndarray, regions: Regions | None, out: np.ndarray | None
+    ) -> RowStats:
+        """See `Plan.row_stats`."""
+        if out is not None:
+            out[:] = plan.rows()
+        parts = self.map(partial(Plan.row_stats, peak_bias=peak_bias, regions=regions), plan, "Placing cells")
+        return RowStats(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def top_k(self, plan: Plan, k: int) -> sparse.csr_array:
+        """See `Plan.top_k`."""
+        return sparse.vstack(self.map(partial(Plan.top_k, k=k), plan, "Ranking sites"), format="csr")
+
+    def above(self, plan: Plan, threshold: float) -> sparse.csr_array:
+        """See `Plan.above`."""
+        parts = self.map(partial(Plan.above, threshold=threshold), plan, "Finding sites")
+        return sparse.vstack(parts, format="csr")
+
+    def map(self, operation: Callable[[Plan], Result], plan: Plan, description: str) -> list[Result]:
+        """Apply `operation` to blocks of the plan's rows; here, if its cells are not those of the workers."""
+        if plan.cell_factors is not self._gathered:
+            return [operation(replace(plan, backend=None))]
+        call = shared(operation)
+        no_cells = shared(Plan(np.empty(0), plan.site_factors, plan.potential))
         return compute([task(_on_rows, call, no_cells, points) for points in self._points], description)
 
 
