@@ -4,15 +4,14 @@ from scipy.stats import entropy, pearsonr
 
 from cytolabe._spatial.cells.placed import in_sample_r
 from cytolabe._spatial.cells.placement import place
-from cytolabe._spatial.cells.regions import Regions
+from cytolabe._spatial.tissue import Tissue
 from cytolabe._transport.plan import Plan
 from cytolabe._transport.solver import solve
 
 
 def placed(plan, temperature, coordinates):
-    slides = np.zeros(len(coordinates), int)
-    regions = Regions.fit(coordinates, slides, np.isfinite(plan.potential))
-    return place(plan, temperature, coordinates, slides, regions)
+    density = np.isfinite(plan.potential).astype(float)
+    return place(plan, temperature, Tissue(coordinates, np.zeros(len(coordinates), int), density))
 
 
 def test_summaries_follow_from_the_dense_plan():
@@ -20,7 +19,7 @@ def test_summaries_follow_from_the_dense_plan():
     cells, sites = (rng.normal(size=(count, 5)).astype(np.float32) for count in (70, 300))
     coordinates, density = rng.uniform(1e4, 2e4, (300, 2)), np.arange(300) % 7.0
     plan = solve(cells, sites, 0.7, density=density).plan
-    dense, is_open = plan.dense().astype(float), density > 0
+    dense, is_open = plan.rows().astype(float), density > 0
     placement = placed(plan, 0.7, coordinates)
     costs = cdist(cells, sites[is_open], "sqeuclidean")
     squared = cdist(coordinates[placement.site], coordinates, "sqeuclidean")

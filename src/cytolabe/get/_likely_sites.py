@@ -6,11 +6,11 @@ from scipy import sparse
 from .._data.cells import Cells, find_cells
 from .._data.modalities import Data
 from .._runtime.memory import check_fits
-from .._spatial.cells.positions import sites_above
 from .._store.map import read_map
 from .._store.positions import calibrated
 
 _BYTES_PER_ENTRY = 10  # in its block, and again once the blocks are stacked
+_PILOT_CELLS = 100
 
 
 def likely_sites(
@@ -55,8 +55,12 @@ def likely_sites(
     stored = read_map(adata, atlas_key)
     rows = find_cells(adata.obs_names, slice(None) if cells is None else cells)
     posterior, threshold = calibrated(adata, stored, rows, known=known, mass=mass)
-    is_placed, step = ~stored.empty[rows], max(1, len(rows) // 100)
-    n_entries = step * sites_above(posterior.select(np.s_[::step]), threshold, is_placed[::step]).nnz
-    what = f"About {n_entries:,} likely sites of {len(rows):,} cells"
-    check_fits(_BYTES_PER_ENTRY * n_entries, what, "Ask for some `cells`, or for less `mass`.")
-    return sites_above(posterior, threshold, is_placed)
+    if len(rows) > 10 * _PILOT_CELLS:  # a smaller job costs little more than a guess at its size
+        step = len(rows) // _PILOT_CELLS
+        n_entries = step * posterior.select(np.s_[::step]).above(threshold).nnz
+        what = f"About {n_entries:,} likely sites of {len(rows):,} cells"
+        check_fits(_BYTES_PER_ENTRY * n_entries, what, "Ask for some `cells`, or for less `mass`.")
+    sets = posterior.above(threshold)
+    sets.data[np.repeat(stored.empty[rows], np.diff(sets.indptr))] = False
+    sets.eliminate_zeros()
+    return sets

@@ -14,9 +14,9 @@ from .._matrix.counts import is_counts
 from .._numerics.sampling import sample
 from .._runtime.threads import all_cores
 from .._spatial.cells.information import bits, bits_per_axis, bits_per_marker, split_doubt
-from .._spatial.cells.placement import entropies
 from .._store.map import StoredMap, read_map
-from .._transport.costs import Standardizer
+from .._store.positions import position_model
+from .._transport.scalers import Standardizer
 
 _N_SAMPLED = 512
 
@@ -89,24 +89,25 @@ def positional_information(
         raise ValueError("There is no cell with any expression. Check how `adata` was subset.")
     some, markers = sample(len(rows), generator, _N_SAMPLED), stored.record["markers"].index
     with all_cores():
-        model = stored.position_model()
+        model = position_model(stored)
         sharpness, prior = model.calibrate().sharpness, np.exp(model.log_prior)
         posterior, possible = (
             model.posterior(stored.plain_plan.cell_factors[rows], sharpness),
             float(bits(prior)),
         )
         per_cell = np.full(adata.n_obs, np.nan)
-        per_cell[rows] = possible - entropies(posterior)
+        per_cell[rows] = possible - posterior.row_stats().entropy
         mean = float(per_cell[rows].mean())
         thinning = _thinned(adata, stored, rows[some], generator)
         return PositionalInformation(
             mean,
             possible,
-            pd.Series(split_doubt(model, stored.landmarks.points, possible - mean, thinning)),
+            pd.Series(split_doubt(model, possible - mean, thinning)),
             pd.Series(per_cell, adata.obs_names),
-            pd.Series(posterior.means_at_sites(per_cell[rows, None])[0][:, 0], atlas.obs_names),
+            pd.Series(posterior.apply_transposed(per_cell[rows, None]).means[:, 0], atlas.obs_names),
             pd.Series(
-                bits_per_axis(posterior.select(some), prior, coordinates), list("xyz"[: coordinates.shape[1]])
+                bits_per_axis(posterior.select(some), prior, stored.sites),
+                list("xyz"[: coordinates.shape[1]]),
             ),
             pd.Series(bits_per_marker(posterior.select(some), sharpness, len(markers)), markers),
         )

@@ -1,17 +1,15 @@
 """From a solved plan to what is stored for each cell."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._numerics.moments import pearson
 from ..._numerics.sampling import sample
-from ..._transport.backends.dask import ClusterKernel
 from ..._transport.plan import Plan
-from ..tissue import Sites
+from ..tissue import Tissue
 from .match import Landmarks
 from .placement import Placement, place
-from .regions import Regions
 
 
 @dataclass(frozen=True)
@@ -27,39 +25,29 @@ class Placed:
 def finish(
     plan: Plan,
     temperature: float,
-    sites: Sites,
+    tissue: Tissue,
     landmarks: Landmarks,
     *,
     empty: np.ndarray,
     with_matrix: bool,
-    cluster: ClusterKernel | None = None,
 ) -> Placed:
-    """Place the cells of a plan, which are those that are not `empty`; on the `cluster`, if it has them."""
-    regions = Regions.fit(sites.coordinates, sites.slides, sites.density > 0)
-
-    def place_rows(rows: Plan, matrix: np.ndarray | None = None) -> Placement:
-        placement = place(rows, temperature, sites.coordinates, sites.slides, regions, matrix)
-        return replace(placement, match=placement.match * landmarks.supply(rows.cell_factors))
-
-    if cluster is None:
-        matrix = np.empty(plan.shape, np.float32) if with_matrix else None
-        placement = place_rows(plan, matrix)
-    else:
-        matrix, blocks = plan.dense() if with_matrix else None, cluster.map(place_rows, plan, "Placing cells")
-        placement = Placement(*map(np.concatenate, zip(*map(astuple, blocks), strict=True)))
+    """Place the cells of a plan, which are those that are not `empty`."""
+    matrix = np.empty(plan.shape, np.float32) if with_matrix else None
+    placement = place(plan, temperature, tissue, matrix)
+    placement = replace(placement, match=placement.match * landmarks.supply(plan.cell_factors))
     placed = Placed(plan, placement, landmarks, matrix)
-    return _with_empty_cells(placed, empty, sites.density) if empty.any() else placed
+    return _with_empty_cells(placed, empty, tissue.density) if empty.any() else placed
 
 
 def in_sample_r(
     plan: Plan, values: np.ndarray, site_values: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """How well the plan predicts the markers that built it; that is no evidence, so samples will do."""
-    cells, is_open = sample(len(values), rng), np.flatnonzero(np.isfinite(plan.potential))
-    sites, plan = is_open[sample(len(is_open), rng)], plan.select(cells)
-    tiles = [(slice(None), (values[cells] - values[cells].mean(axis=0)).astype(np.float32))]
-    means, _ = plan.site_sums(tiles, values.shape[1], sites).into_means(plan.bias[sites])
-    return pearson(means, site_values[sites])
+    cells = sample(len(values), rng)
+    open_sites = np.flatnonzero(np.isfinite(plan.potential))
+    sites = open_sites[sample(len(open_sites), rng)]
+    centred = (values[cells] - values[cells].mean(axis=0)).astype(np.float32)
+    return pearson(plan.select(cells).onto(sites).apply_transposed(centred).means, site_values[sites])
 
 
 def _with_empty_cells(placed: Placed, empty: np.ndarray, density: np.ndarray) -> Placed:
@@ -67,15 +55,20 @@ def _with_empty_cells(placed: Placed, empty: np.ndarray, density: np.ndarray) ->
 
     def spread_out(values: np.ndarray, fill: float | np.ndarray = 0) -> np.ndarray:
         result = np.empty((len(empty), *values.shape[1:]), values.dtype)
-        result[~empty], result[empty] = values, fill
+        result[~empty] = values
+        result[empty] = fill
         return result
 
-    plan, shares, is_open = placed.plan, density / density.sum(), density > 0
-    log_shares, correction = np.log(shares[is_open]), np.zeros(len(density))
+    plan = placed.plan
+    shares = density / density.sum()
+    is_open = density > 0
+    log_shares = np.log(shares[is_open])
+    correction = np.zeros(len(density))
     correction[is_open] = log_shares - plan.potential[is_open]
     correction[is_open] -= correction[is_open].mean()
     cell_factors = np.zeros((len(empty), plan.cell_factors.shape[1] + 1), plan.cell_factors.dtype)
-    cell_factors[~empty, :-1], cell_factors[empty, -1] = plan.cell_factors, 1
+    cell_factors[~empty, :-1] = plan.cell_factors
+    cell_factors[empty, -1] = 1
     plan = Plan(
         cell_factors,
         np.column_stack([plan.site_factors, correction.astype(plan.site_factors.dtype)]),

@@ -10,19 +10,12 @@ import numpy as np
 from ..._numerics.moments import group_means
 from ..._runtime.threads import in_place
 from ..._transport.backends.dask import ClusterKernel
-from ..._transport.costs import (
-    Cost,
-    Scaler,
-    cell_scaler,
-    embed,
-    informative_weights,
-    scale_batches,
-    site_scaler,
-)
+from ..._transport.cost import Cost, CostName, cost_named, informative_weights
+from ..._transport.scalers import Scaler, scale_batches
 from ..._transport.solver import Solution, solve
 from ..cells.match import Landmarks
 from ..cells.placed import Placed, finish, in_sample_r
-from ..tissue import Neighbors, Sites
+from ..tissue import Tissue
 from .search import Problem, Selection, select
 
 _UNCHECKED_TEMPERATURE = 0.1
@@ -32,7 +25,7 @@ _UNCHECKED_TEMPERATURE = 0.1
 class Options:
     """The mapping's settings; `None` leaves one to the search, which runs if `temperature` is `None`."""
 
-    cost: Cost
+    cost: CostName
     temperature: float | None
     relax: float | None
     relax_cells: float
@@ -106,7 +99,7 @@ class Fit:
 def fit_map(
     query: Query,
     site_values: np.ndarray,
-    sites: Sites,
+    sites: Tissue,
     weights: np.ndarray,
     options: Options,
     rng: np.random.Generator,
@@ -114,18 +107,19 @@ def fit_map(
     with_matrix: bool,
 ) -> Fit:
     """Map the query onto sites whose markers are `site_values`."""
-    cost, open_values = options.cost, site_values[sites.open]
+    cost = cost_named(options.cost, len(weights))
+    open_values = site_values[sites.open]
     versions = {"measured": query.values} | ({} if query.denoised is None else {"denoised": query.denoised})
     batches = query.batches[query.sampled]
     n_batches = batches.max() + 1
     scalers = {
         name: [
-            cell_scaler(cost, values[batches == batch] if n_batches > 1 else values, open_values)
+            cost.cell_scaler(values[batches == batch] if n_batches > 1 else values, open_values)
             for batch in range(n_batches)
         ]
         for name, values in versions.items()
     }
-    scaled_sites, selection = site_scaler(cost, open_values)(site_values), None
+    scaled_sites, selection = cost.site_scaler(open_values)(site_values), None
     candidates = ["denoised"] if options.denoise else list(versions)
     version, temperature = candidates[0], options.temperature or _UNCHECKED_TEMPERATURE
     relax, smooth = options.relax or 0.0, options.smooth or 0.0
@@ -136,12 +130,13 @@ def fit_map(
         relax, smooth = selection.relax, selection.smooth
 
     cell_points, cluster = _cell_points(query, version == "denoised", scalers[version], weights, options)
-    site_points = embed(cost, scaled_sites, weights)
+    site_points = cost.embed(scaled_sites, weights)
     if query.features is not None:
         from ..reconstruction.alignment import align  # scikit-learn takes a second to import
 
         alignment = align(cell_points, site_points, query.features, sites, rng, share=options.structure)
         cell_points, site_points = alignment.points(options.structure)
+        cost = Cost()
     solution = solve(
         cell_points,
         site_points,
@@ -154,7 +149,7 @@ def fit_map(
         device=options.device,
         kernel=cluster,
     )
-    landmarks = Landmarks.fit(cell_points, site_points, sites.density, rng)
+    landmarks = Landmarks.fit(cell_points, site_points, sites.density, cost, rng)
     placed = finish(
         solution.plan,
         temperature,
@@ -162,7 +157,6 @@ def fit_map(
         landmarks,
         empty=query.empty,
         with_matrix=with_matrix,
-        cluster=cluster,
     )
     settled = replace(
         options, temperature=temperature, relax=relax, smooth=smooth, denoise=version == "denoised"
@@ -176,13 +170,13 @@ def _search(
     candidates: Iterable[np.ndarray],
     open_values: np.ndarray,
     scaled_sites: np.ndarray,
-    sites: Sites,
+    sites: Tissue,
     weights: np.ndarray,
     options: Options,
     rng: np.random.Generator,
 ) -> tuple[Selection, np.ndarray]:
     """The best settings and candidate, each being the sampled cells' scaled markers; and the weights."""
-    neighbors = Neighbors(sites.coordinates[sites.open], sites.slides[sites.open])
+    neighbors = sites.select(sites.open)
     coherence, groups = (
         neighbors.coherence(open_values),
         None if query.groups is None else query.groups[query.sampled],
@@ -191,7 +185,10 @@ def _search(
         weights = informative_weights(query.values, coherence)
     density, confidence = sites.density[sites.open], query.confidence[query.sampled]
     shared = scaled_sites[sites.open], query.values, open_values, weights, density, confidence
-    problems = [Problem(options.cost, _pooled(cells, groups), *shared) for cells in candidates]
+    problems = [
+        Problem(cost_named(options.cost, len(weights)), _pooled(cells, groups), *shared)
+        for cells in candidates
+    ]
     # Folds dealt by coherence are alike, and do not depend on the markers' names or order.
     order, ratio = np.argsort(coherence), len(query.batches) / len(density)
     selection = select(
@@ -204,16 +201,17 @@ def _cell_points(
     query: Query, denoised: bool, scalers: list[Scaler], weights: np.ndarray, options: Options
 ) -> tuple[np.ndarray, ClusterKernel | None]:
     """Every cell's point; and if Dask's workers could make them, the workers, which keep them."""
-    scale, cost = partial(scale_batches, scalers), options.cost
+    scale = partial(scale_batches, scalers)
+    cost = cost_named(options.cost, len(weights))
     if query.tasks and query.groups is None and query.features is None and options.device == "cpu":
         tasks = query.tasks(
-            lambda x, batches: embed(cost, scale(x, batches), weights), denoised, query.batches
+            lambda x, batches: cost.embed(scale(x, batches), weights), denoised, query.batches
         )
         cluster = ClusterKernel(tasks, has_masses=options.relax_cells > 0)
         return cluster.gather(), cluster
     scaled = _pooled(in_place(scale, query.read(denoised), query.batches), query.groups)
     return in_place(
-        lambda x, factor: embed(cost, x, weights) * factor[:, None], scaled, query.confidence
+        lambda x, factor: cost.embed(x, weights) * factor[:, None], scaled, query.confidence
     ), None
 
 

@@ -10,13 +10,12 @@ from ..._numerics.moments import paired_gain, pearson
 from ..._numerics.sampling import SAMPLE_SIZE, sample
 from ..._runtime.progress import progress
 from ..._runtime.threads import all_cores
-from ..._transport.backends.cpu import Kernel
-from ..._transport.costs import Cost, embed
+from ..._transport.backends.kernel import Kernel
+from ..._transport.cost import Cost
 from ..._transport.plan import Plan
 from ..._transport.solver import Solver
-from ..cells.placement import entropies
 from ..genes.intervals import residual_quantiles
-from ..tissue import Neighbors
+from ..tissue import Tissue
 
 SEARCH_SIDE = 4096  # the search solves problems of this many cells by this many sites, or as large
 _FEWEST_SITES = 1024
@@ -86,7 +85,10 @@ class Trial:
         step = max(1, self.plans[0].shape[0] // 50)
         return float(
             np.mean(
-                [entropies(plan.select(np.s_[k % step :: step])).mean() for k, plan in enumerate(self.plans)]
+                [
+                    plan.select(np.s_[k % step :: step]).row_stats().entropy.mean()
+                    for k, plan in enumerate(self.plans)
+                ]
             )
         )
 
@@ -124,8 +126,8 @@ class Folds:
 
     def _solver(self, fold: int) -> Solver:
         problem, weights = self._problem, self._problem.weights * ~self._folds[fold]
-        cells = embed(problem.cost, problem.cells, weights) * problem.confidence[:, None]
-        sites = embed(problem.cost, problem.sites, weights)
+        cells = problem.cost.embed(problem.cells, weights) * problem.confidence[:, None]
+        sites = problem.cost.embed(problem.sites, weights)
         return Solver(self._kernel, cells, sites, problem.density / problem.density.sum())
 
     def run(
@@ -149,7 +151,7 @@ class Folds:
             plan = solver.solve(temperature, relax=relaxations[0], tolerance=_TOLERANCE).plan
             for k in range(len(relaxations)):
                 plan = replace(plan, potential=solver.free_potential(temperature)) if k else plan
-                means = self._kernel.site_means(plan.potential, values)
+                means = plan.on(self._kernel).apply_transposed(values).means
                 held_out[k][:, unseen], companion[k][:, other] = np.hsplit(means, [unseen.sum()])
                 if not is_final:
                     plans[k].append(plan)
@@ -165,14 +167,14 @@ class Folds:
         some = np.s_[:: -(-len(self._values) // 600)]
         predicted = np.empty_like(self._values[some])
         for unseen, plan in zip(self._folds, trial.plans, strict=True):
-            predicted[:, unseen] = plan.select(some).cell_means(self._problem.site_values[:, unseen])
+            predicted[:, unseen] = plan.select(some).apply(self._problem.site_values[:, unseen])
         return pearson(predicted, self._values[some])
 
 
 def select(
     candidates: list[Problem],
     order: np.ndarray,
-    neighbors: Neighbors,
+    neighbors: Tissue,
     rng: np.random.Generator,
     *,
     cells_per_site: float,
@@ -192,8 +194,11 @@ def select(
     )
     sites = sample(n_sites, rng, max(_FEWEST_SITES, int(most_sites)))
     cells = sample(n_cells, rng, SEARCH_SIDE**2 // max(len(sites), _FEWEST_SITES))
-    unit = _typical_cost(candidates[0]) / 2
-    with all_cores() as threads, progress(None, "Choosing settings") as bar:
+    unit = candidates[0].cost.typical(candidates[0].cells, candidates[0].sites, candidates[0].weights) / 2
+    with (
+        all_cores() as threads,
+        progress(None, "Choosing settings", total=_N_FOLDS * (len(_LADDER) + 5)) as bar,
+    ):
         kernel = Kernel(threads)
         folds = [Folds(problem.part(cells, sites), order, kernel, bar.update) for problem in candidates]
         candidate = 0
@@ -232,13 +237,6 @@ def select(
     )
     scores = score(real, smooth), score(shuffled, smooth)
     return Selection(temperature, relax, smooth, candidate, *scores, curves[chosen], quantiles)
-
-
-def _typical_cost(problem: Problem) -> float:
-    """The cost between an unrelated cell and site; all but the plain squared distance make it 2."""
-    if problem.cost != "sqeuclidean":
-        return 2.0
-    return float((problem.cells.var(axis=0) + problem.sites.var(axis=0)) @ problem.weights)
 
 
 def _trace_curves(folds: Folds, ladder: np.ndarray, relaxations: tuple[float, ...]) -> list[list[Trial]]:

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from ..._numerics.sampling import sample
+from ..._transport.cost import Cost
 from ..._transport.costs import Standardizer
 from ..._transport.plan import Plan
 from ..._transport.solver import Solution, solve
@@ -124,7 +125,7 @@ def reconstruct(
         solution.plan,
         temperature,
         sites,
-        Landmarks.fit(*points, sites.density, rng),
+        Landmarks.fit(*points, sites.density, Cost(), rng),
         empty=cells.empty,
         with_matrix=with_matrix,
     )

@@ -1,0 +1,26 @@
+"""The constants that shape what a map says about each cell."""
+
+# A cell's site is looked for in regions of the tissue.
+N_SPLITS = 8  # 256 regions: fine enough for stripes, and cheap to blur for every cell
+FEWEST_SPLITS = 4  # on each of many slides
+BLUR_IN_RADII = 0.15  # wide enough to outweigh a lone site, too narrow to join two stripes
+
+# The match compares how many cells and how many sites there are around each landmark.
+N_LANDMARKS = 1024  # a type that is 1% of the cells still has ten
+FEWEST_LANDMARKS = 20  # fewer cells say nothing of their density
+LANDMARK_WIDTH = 0.075  # of the cost between unrelated points: about the spread of one type
+N_ROUNDS = 3
+
+# The position posterior, and the stand-ins that calibrate it.
+NEIGHBOR_SHARE = 0.8  # of a site's profile: a position is a neighbourhood, not one noisy site
+N_TRIALS = 1000  # they give a 90% coverage to within 1%
+SITES_PER_HELD_OUT = 8  # holding out more at a time would thin the neighbourhoods
+SHARPNESS_RANGE = (2, 256)  # from almost flat to a single site, where unrelated points cost 2
+N_SHARPNESSES = 15  # steps of the root of 2
+LOST_TRIAL = 0.01  # of an even share: the floor of a trial's probability, so that no outlier sets the fit
+N_SIMILAR_CELLS = 20  # among which a stand-in draws its noise
+NOISE_ALONG_TISSUE = 0.8  # times the noise across it, which alone shows; set on split sections
+MOST_NOISE = 4.0  # times the cells' own residuals
+FEWEST_KNOWN = 20  # cells of known position; fewer cannot give a 95% quantile
+
+MOST_BINS = 100  # along an axis, when its information is measured on a sample of cells
