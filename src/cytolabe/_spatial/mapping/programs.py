@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import median_filter
 
+from ..._numerics.pca import pca
+
 N_GENES = 1000
 FEWEST_GENES = 100
 FEWEST_CELLS = 200
@@ -37,17 +39,12 @@ class Programs:
         cls, genes: np.ndarray, gene_scale: np.ndarray, markers: np.ndarray, rng: np.random.Generator
     ) -> "Programs":
         """Learn the map on a sample of cells."""
-        gene_means, gene_scale = genes.mean(axis=0), gene_scale.astype(np.float32)
-        scaled = ((genes - gene_means) / gene_scale).astype(np.float32, copy=False)
-        # Subspace iteration from a random start over cells, so that the genes' order has no say.
-        scores = rng.standard_normal((len(scaled), _N_PROGRAMS + 10), np.float32)
-        for _ in range(4):
-            basis = np.linalg.qr(scaled.T @ scores)[0]
-            scores = scaled @ basis
-        rotation = np.linalg.svd(scores, full_matrices=False)[2][:_N_PROGRAMS].T
+        gene_means = genes.mean(axis=0)
         marker_means = markers.mean(axis=0)
-        coefficients = np.linalg.lstsq(scores @ rotation, markers - marker_means, rcond=1e-4)[0]
-        loadings = basis @ rotation / gene_scale[:, None]
+        axes = pca(genes, _N_PROGRAMS, rng, column_scales=1 / gene_scale).vectors
+        loadings = (axes / gene_scale[:, None]).astype(np.float32)
+        scores = (genes - gene_means) @ loadings
+        coefficients = np.linalg.lstsq(scores, markers - marker_means, rcond=1e-4)[0]
         return cls(loadings, coefficients, marker_means - gene_means @ loadings @ coefficients)
 
     def __call__(self, genes: np.ndarray | sparse.csr_array) -> np.ndarray:
