@@ -16,14 +16,13 @@ from .._fusion.known.replicates import read_replicates
 from .._runtime.memory import check_fits
 from .._runtime.messages import preview
 from .._runtime.options import entry
-from .._store.fusion import StoredFusion, check_names
-from .columns import obs_groups
+from .columns import obs_column, obs_groups
 from .lazy import load_annotations
 from .modalities import Data, Modality, find_modality, per_modality
 
-Start = Prior | StoredFusion | Literal["flat"] | None
+Start = Prior | Fusion | Literal["flat"] | None
 
-_MOST_DIMENSIONS = 2000
+_MOST_DIMENSIONS = 2000  # a known sensor has a full noise matrix; anything wider is surely raw features
 
 
 def fuse_known(
@@ -37,16 +36,8 @@ def fuse_known(
     rng: np.random.Generator,
 ) -> Fusion:
     """Fuse the modalities with a prior, or with the prior and sensors of an earlier result."""
-    prior, earlier = start if isinstance(start, Prior) else None, []
-    if isinstance(start, StoredFusion):
-        prior, earlier = start.fusion.prior, start.fusion.sensors
-    fused, new = [sensor.name for sensor in earlier], [each.name for each in modalities]
-    if repeated := [name for name in new if name in fused]:
-        raise ValueError(
-            f"Modality {repeated[0]!r} is part of the prior already, and would count twice. Name only the "
-            "new assays in `modalities`."
-        )
-    check_names([*fused, *new])
+    prior = start.prior if isinstance(start, Fusion) else start if isinstance(start, Prior) else None
+    earlier = start.sensors if isinstance(start, Fusion) else []
     units = (
         np.arange(data.n_obs)
         if replicate_key is None
@@ -87,10 +78,12 @@ def _read_assays(
     }
     if n_dims is None:
         n_dims = next(iter(matrices.values())).shape[-1] if matrices else len(modalities[0].features)
-    assays, n_cells = [], modalities[0].n_cells
+    assays = []
+    n_cells = modalities[0].n_cells
     n_values = 2 * n_dims + sum(len(each.features) for each in modalities)
     for modality in modalities:
-        name, width = modality.name, len(modality.features)
+        name = modality.name
+        width = len(modality.features)
         if width > _MOST_DIMENSIONS:
             raise ValueError(
                 f"Modality {name!r} has {width:,} columns, too many for a known sensor. Leave out `noise`, "
@@ -147,7 +140,7 @@ def _reference_prior(data: Data, reference: Data, rep: str | None, label: str | 
     if label is None:
         prior = population_prior(states[usable])
     else:
-        labels = entry(reference.obs, "the reference's obs", label, "prior_label")
+        labels = obs_column(reference, label, "prior_label", "the reference's obs")
         usable &= labels.notna().to_numpy()
         known_codes, known = pd.factorize(labels[usable].astype(str))
         codes, wanted = obs_groups(data, label, "prior_label")

@@ -4,8 +4,8 @@ No posterior covariance is stored. What is stored is the prior and each modality
 covariance can be rebuilt exactly. Arrays with a row per cell go to `obsm`, so that they follow subsetting.
 """
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,11 +16,10 @@ from .._data.modalities import Data
 from .._fusion.gaussian.evidence import Evidence, Prior, Rows
 from .._fusion.gaussian.regression import Regression
 from .._fusion.gaussian.result import Fusion, Sensor
-from .._fusion.learned.doublets import DoubletClassifier
-from .._fusion.learned.model import Calibration, Model
-from .._fusion.learned.sensor.depth import DepthResponse
-from .._fusion.learned.sensor.embedding import Embedding, Projection, Transform
-from .record import all_or_nothing, digest, read_record, slug, write_record
+from .._fusion.learned.model import Model
+from .._fusion.learned.sensor.embedding import Transform
+from .model import modality_entries, model_entries, read_model
+from .record import digest, owned_slots, read_record, slug, write_record
 
 NO_CELLS = slice(0)
 
@@ -33,9 +32,24 @@ class StoredFusion:
     record: Mapping[str, Any]
 
     @property
+    def names(self) -> list[str]:
+        """The modalities that were fused."""
+        return [sensor.name for sensor in self.fusion.sensors]
+
+    @property
     def learned(self) -> bool:
-        """Whether the sensors were learned from the data, rather than known."""
-        return "scaling" in self.record
+        """Whether all sensors were learned from the data, rather than known."""
+        return all(self.origin(name)["sensor"] == "learned" for name in self.names)
+
+    @cached_property
+    def model(self) -> Model:
+        """The learned sensors."""
+        return read_model(self.record)
+
+    @property
+    def model_id(self) -> str | None:
+        """The same for all fusions in one learned state space; None if no sensor was learned."""
+        return digest(*self.model.observations) if "scaling" in self.record else None
 
     def origin(self, name: str) -> Mapping[str, Any]:
         """A modality's type of `sensor`, its `features`, and any `layer`, `use_rep` and `replicate_key`."""
@@ -47,40 +61,37 @@ class StoredFusion:
 
     def decoder(self, name: str) -> Regression:
         """A new measurement of a modality's features, as a function of `observation @ state`."""
-        noise = self.fusion.sensor(name).noise
-        if self.learned:
+        if self._is_learned(name):
             return self.model.decoder(name)
+        noise = self.fusion.sensor(name).noise
         variance = np.diagonal(noise, axis1=-2, axis2=-1).reshape(-1, noise.shape[-1]).mean(axis=0)
         return Regression(np.zeros(len(variance)), np.eye(len(variance)), variance)
 
     def scale_of(self, name: str) -> dict[str, Any]:
         """The transform under which `decoder` gives the features."""
-        transform = self.model.embedding(name).transform if self.learned else Transform("none")
-        return {"transform": transform.name} | (
-            {"target_sum": transform.target} if transform.name == "log1p" else {}
+        transform = self.model.embedding(name).transform if self._is_learned(name) else Transform("none")
+        target = {"target_sum": transform.target} if transform.name == "log1p" else {}
+        return {"transform": transform.name, **target}
+
+    def _is_learned(self, name: str) -> bool:
+        is_learned = self.origin(name)["sensor"] == "learned"
+        if is_learned and "scaling" not in self.record:
+            raise ValueError(
+                f"This result was made by cytolabe 0.1.0 with a fusion as its `prior`, and lost the features "
+                f"of modality {name!r}. Run both calls of `cytolabe.tl.fuse_modalities` again."
+            )
+        return is_learned
+
+
+def check_names(names: Sequence[str], *, earlier: Sequence[str]) -> None:
+    """Refuse modalities whose results would overwrite each other, or those of an `earlier` fusion."""
+    if repeated := [name for name in names if name in earlier]:
+        raise ValueError(
+            f"Modality {repeated[0]!r} is part of the prior already, and would count twice. Name only the "
+            "new assays in `modalities`."
         )
-
-    @cached_property
-    def model(self) -> Model:
-        """The learned sensors."""
-        names = [sensor.name for sensor in self.fusion.sensors]
-        sensors = [self.record["sensors"][slug(name)] for name in names]
-        doublets = self.record.get("doublets")
-        return Model(
-            names,
-            [_calibration(each["calibration"]) for each in sensors],
-            [each["mean"] for each in sensors],
-            [each["observation"] for each in sensors],
-            self.fusion.prior,
-            self.record["scaling"],
-            DoubletClassifier(**doublets) if doublets else None,
-        )
-
-
-def check_names(names: list[str]) -> None:
-    """Refuse modalities whose results would overwrite each other."""
     taken = {"prior": "the prior"}
-    for name in names:
+    for name in (*earlier, *names):
         if slug(name) in taken:
             raise ValueError(
                 f"Modality {name!r} would share its slots with {taken[slug(name)]}. Rename or drop it."
@@ -89,8 +100,8 @@ def check_names(names: list[str]) -> None:
 
 
 def own_obsm_keys(data: Data) -> set[str]:
-    """The `obsm` keys that hold results of fusions."""
-    return {name for record in data.uns.values() for name in _slots_of(record, "obsm")}
+    """The `obsm` keys that hold stored results."""
+    return {name for key in data.uns for name in owned_slots(data, key).get("obsm", ())}
 
 
 def write_fusion(
@@ -115,98 +126,91 @@ def write_fusion(
         obsm[slot] = array
         return slot
 
-    record: dict[str, Any] = {"params": _storable(params), "sensors": {}}
+    record: dict[str, Any] = {"params": params, "sensors": {}}
     record["modalities"] = np.array([sensor.name for sensor in fusion.sensors], object)
     record["prior"] = {
         "mean": place(fusion.prior.mean, 1, f"{key}_prior_mean"),
         "covariance": place(fusion.prior.covariance, 2, f"{key}_prior_covariance"),
     }
-    for index, sensor in enumerate(fusion.sensors):
-        name, evidence = slug(sensor.name), sensor.evidence
-        obs[f"{key}_weight_{name}"] = fusion.shares[:, index]
+    for sensor, shares in zip(fusion.sensors, fusion.shares.T, strict=True):
+        name = slug(sensor.name)
+        evidence = sensor.evidence
+        obs[f"{key}_weight_{name}"] = shares
         obsm[f"{key}_reading_{name}"] = evidence.reading
-        if model is not None or (sensor.trust < 1).any():
-            obs[f"{key}_trust_{name}"] = sensor.trust
-        record["sensors"][name] = entry = {
+        entry = {
             "observation": evidence.observation,
             "noise": place(sensor.noise, 2, f"{key}_noise_{name}"),
-            "precision": place(evidence.precision, 2, f"{key}_precision_{name}"),
-            "origin": _storable(origins[sensor.name]),
+            "origin": origins[sensor.name],
         }
-        if model is not None:
-            entry.update(mean=model.means[index], calibration=_storable(asdict(model.calibrations[index])))
+        if evidence.panel is None:
+            entry["precision"] = place(evidence.precision, 2, f"{key}_precision_{name}")
+        else:
+            entry["precision"] = evidence.precision
+            entry["panel"] = place(evidence.panel[:, None], 0, f"{key}_panel_{name}")
+        if origins[sensor.name]["sensor"] == "learned":
+            obs[f"{key}_trust_{name}"] = sensor.trust
+        if model is not None and sensor.name in model.names:
+            entry.update(modality_entries(model, sensor.name))
+        record["sensors"][name] = entry
         parameters += [evidence.observation, evidence.precision]
     if model is not None:
-        record.update(
-            _storable({"scaling": model.scaling, "doublets": model.doublets and asdict(model.doublets)})
-        )
-    record["slots"] = {"obs": np.array(list(obs), object), "obsm": np.array(list(obsm), object)}
+        record.update(model_entries(model))
     fit_id = digest(*(array.ravel() for array in parameters))
-
-    earlier = data.uns.get(key)
-    with all_or_nothing(data):
-        write_record(data, key, record, fit_id=fit_id)
-        for axis, values in (("obs", obs), ("obsm", obsm)):
-            table = getattr(data, axis)
-            for stale in set(_slots_of(earlier, axis)).intersection(table.keys()).difference(values):
-                del table[stale]
-            for slot, value in values.items():
-                table[slot] = value
+    write_record(data, key, _storable(record), {"obs": obs, "obsm": obsm}, kind="fusion", fit_id=fit_id)
 
 
 def read_fusion(data: Data, key: str, rows: Rows = slice(None)) -> StoredFusion:
     """The result under `key`, for these rows; of a result on disk, no others are read."""
-    record = read_record(data, key, made_by="fuse_modalities")
-    if "sensors" not in record:
-        raise KeyError(f"uns[{key!r}] is not a result of `cytolabe.tl.fuse_modalities`.")
-    for axis in ("obs", "obsm"):
-        if lost := [slot for slot in _slots_of(record, axis) if slot not in getattr(data, axis)]:
-            raise KeyError(f"{axis}[{lost[0]!r}] is missing. Run `cytolabe.tl.fuse_modalities` again.")
+    record = read_record(data, key, "fusion")
 
-    def fetch(stored: np.ndarray | str) -> np.ndarray:
-        return np.asarray(data.obsm[stored][rows] if isinstance(stored, str) else stored)
+    def fetch(stored: np.ndarray | str, axis: str = "obsm") -> np.ndarray:
+        """An array of the record itself, or the rows of the slot that it names."""
+        if not isinstance(stored, str):
+            return np.asarray(stored)
+        if stored not in (table := getattr(data, axis)):
+            raise KeyError(f"{axis}[{stored!r}] is missing. Run `cytolabe.tl.fuse_modalities` again.")
+        return np.asarray(table[stored])[rows] if axis == "obs" else np.asarray(table[stored][rows])
 
-    sensors, shares = [], []
+    sensors = []
     for name, scale in zip(record["modalities"], fetch(f"{key}_scales").T, strict=True):
-        entry, reading = record["sensors"][slug(name)], fetch(f"{key}_reading_{slug(name)}")
-        evidence = Evidence(reading, scale, fetch(entry["precision"]), entry["observation"])
-        trust = np.asarray(data.obs.get(f"{key}_trust_{slug(name)}", np.ones(data.n_obs)))[rows]
+        entry = record["sensors"][slug(name)]
+        evidence = Evidence(
+            reading=fetch(f"{key}_reading_{slug(name)}"),
+            scale=scale,
+            precision=fetch(entry["precision"]),
+            observation=entry["observation"],
+            panel=fetch(entry["panel"]).ravel() if "panel" in entry else None,
+        )
+        trust_slot = f"{key}_trust_{slug(name)}"
+        trust = fetch(trust_slot, "obs") if trust_slot in record["slots"]["obs"] else np.ones(len(scale))
         sensors.append(Sensor(str(name), evidence, fetch(entry["noise"]), trust))
-        shares.append(np.asarray(data.obs[f"{key}_weight_{slug(name)}"])[rows])
-    prior = Prior(fetch(record["prior"]["mean"]), fetch(record["prior"]["covariance"]))
-    states = fetch(f"X_{key}"), fetch(f"X_{key}_scaled")
-    conflict = np.asarray(data.obs[f"{key}_conflict"])[rows]
-    return StoredFusion(Fusion(prior, sensors, *states, np.column_stack(shares), conflict), record)
+    fusion = Fusion(
+        prior=Prior(fetch(record["prior"]["mean"]), fetch(record["prior"]["covariance"])),
+        sensors=sensors,
+        mean=fetch(f"X_{key}"),
+        scaled=fetch(f"X_{key}_scaled"),
+        shares=np.column_stack([fetch(f"{key}_weight_{slug(each.name)}", "obs") for each in sensors]),
+        conflict=fetch(f"{key}_conflict", "obs"),
+    )
+    return StoredFusion(fusion, record)
 
 
-def _slots_of(record: Any, axis: str) -> list[str]:
-    is_fusion = isinstance(record, Mapping) and {"sensors", "slots", "format_version"} <= record.keys()
-    return list(record["slots"][axis]) if is_fusion else []
+def read_reference(reference: Data, key: str) -> StoredFusion:
+    """The fit of a fusion that new cells are to be read with."""
+    stored = read_fusion(reference, key, NO_CELLS)
+    if not stored.learned:
+        raise ValueError("`reference` was fused with known sensors. Pass its `noise` and `prior` instead.")
+    return stored
 
 
 def _storable(tree: Mapping[str, Any]) -> dict[str, Any]:
     """Leave out None, and hold text in object arrays, which every store takes."""
-    return {
-        name: _storable(value)
-        if isinstance(value, Mapping)
-        else np.array(value, object)
-        if _is_text(value)
-        else value
-        for name, value in tree.items()
-        if value is not None
-    }
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, pd.Index) or (isinstance(value, np.ndarray) and value.dtype.kind in "UT")
-
-
-def _calibration(stored: Mapping[str, Any]) -> Calibration:
-    embedding, projection = stored["embedding"], stored["embedding"]["projection"]
-    parts = {
-        "transform": Transform(**embedding["transform"]),
-        "projection": Projection(**{**projection, "gaps": Regression(**projection["gaps"])}),
-        "depth": DepthResponse(**embedding["depth"]) if "depth" in embedding else None,
-        "decoder": Regression(**embedding["decoder"]),
-    }
-    return Calibration(**{**stored, "embedding": Embedding(**{**embedding, **parts})})
+    stored: dict[str, Any] = {}
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            stored[name] = _storable(value)
+        elif isinstance(value, pd.Index) or (isinstance(value, np.ndarray) and value.dtype.kind in "UT"):
+            stored[name] = np.array(value, object)
+        elif value is not None:
+            stored[name] = value
+    return stored

@@ -42,15 +42,13 @@ def predictive_level(data: Data, repeat: Data, *, fused_key: str = "fused") -> p
            rna  flow  atac
     cell  0.05  0.82  0.68
     """
-    first, second = read_fusion(data, fused_key), read_fusion(repeat, fused_key)
+    first = read_fusion(data, fused_key)
+    second = read_fusion(repeat, fused_key)
     if not data.obs_names.equals(repeat.obs_names):
         raise ValueError(
             "`repeat` must hold the same cells in the same order: pass `repeat[data.obs_names]`."
         )
-    same_fit = first.record["fit_id"] == second.record["fit_id"]
-    if not same_fit and (
-        first.learned or second.learned or first.fusion.mean.shape != second.fusion.mean.shape
-    ):
+    if first.model_id != second.model_id or first.fusion.mean.shape != second.fusion.mean.shape:
         raise ValueError("`repeat` is in another state space. Fuse it with `reference=data`.")
     levels = {sensor.name: region_levels(first.fusion, sensor.evidence) for sensor in second.fusion.sensors}
     return pd.DataFrame(levels, index=data.obs_names, dtype=np.float64)

@@ -1,22 +1,28 @@
 """Fuse modalities into one state per cell."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
-from anndata import AnnData
-from mudata import MuData
 from numpy.typing import ArrayLike
 
 from .._data.expression import Normalize
-from .._data.known_sensors import Start, fuse_known, read_prior
+from .._data.fusion_options import (
+    check_data,
+    check_descriptions,
+    check_named_modalities,
+    check_reference_options,
+    refuse_with_known_sensors,
+)
+from .._data.known_sensors import fuse_known, read_prior
 from .._data.lazy import load_annotations
-from .._data.learned_sensors import features_to_read, learn_and_read
-from .._data.modalities import Data, check_shared_cells, default_names, find_modalities, in_x, per_modality
-from .._data.names import as_names
-from .._runtime.options import check_choice
-from .._store.fusion import NO_CELLS, StoredFusion, check_names, own_obsm_keys, read_fusion, write_fusion
+from .._data.learned_sensors import prepare_assays
+from .._data.modalities import Data, check_shared_cells, choose_names, find_modalities, per_modality
+from .._data.study import read_batches
+from .._fusion.learned.fit import learn_model, read_new_cells
+from .._runtime.options import check_choice, flag, whole_number
+from .._store.fusion import check_names, own_obsm_keys, read_fusion, read_reference, write_fusion
 from .._store.record import check_key, check_writable, copy_of
 
 
@@ -129,28 +135,27 @@ def fuse_modalities(
     >>> mdata.obsm["X_fused_scaled"].shape
     (500, 5)
     """
-    if not isinstance(data, AnnData | MuData):
-        raise TypeError(f"data must be an AnnData or a MuData, not {type(data).__name__}.")
-    if not data.n_obs:
-        raise ValueError("data has no cells.")
+    check_data(data)
     check_writable(data, copy=copy)
     load_annotations(data)
-    check_key(key_added)
+    check_key(key_added, data)
     check_choice("normalize", normalize, ("auto", True, False))
-    if n_dims is not None and (not isinstance(n_dims, Integral) or n_dims < 1):
-        raise ValueError(f"n_dims={n_dims!r} must be a whole number, 1 or more.")
-    if (prior_rep or prior_label) and not isinstance(prior, AnnData | MuData):
-        raise ValueError("`prior_rep` and `prior_label` describe a reference: pass that object as `prior`.")
+    robust = flag("robust", robust)
+    n_dims = None if n_dims is None else whole_number("n_dims", n_dims)
+    check_descriptions(prior, prior_rep, prior_label, reference, reference_key)
 
-    fit = None if reference is None else read_fusion(reference, reference_key, NO_CELLS)
-    names = _choose_names(data, modalities, fit, described=(noise, observation, use_rep))
-    _check_mappings(
-        [*names, *(data.mod if isinstance(data, MuData) else data.obsm)],
-        noise=noise,
-        observation=observation,
-        kind=kind,
-        layer=layer,
-        use_rep=use_rep,
+    fit = None if reference is None else read_reference(reference, reference_key)
+    earlier = read_fusion(data, prior) if isinstance(prior, str) and prior != "flat" else None
+    names = choose_names(
+        data,
+        modalities,
+        fitted=None if fit is None else fit.model.names,
+        described=(noise, observation, use_rep),
+        results=own_obsm_keys(data),
+    )
+    check_names(names, earlier=[] if earlier is None else earlier.names)
+    check_named_modalities(
+        data, names, noise=noise, observation=observation, kind=kind, layer=layer, use_rep=use_rep
     )
     places = {
         name: {"layer": per_modality(layer, name), "use_rep": per_modality(use_rep, name)} for name in names
@@ -160,95 +165,68 @@ def fuse_modalities(
         check_shared_cells(found)
     generator = np.random.default_rng(rng)
 
-    describe_known = (noise, prior, observation, replicate_key)
-    if any(each is not None for each in describe_known) or any(each.has_replicates for each in found):
-        _refuse_with_known_sensors(kind=kind, n_dims=n_dims, batch_key=batch_key, reference=reference)
-        start: Start
-        if isinstance(prior, str) and prior != "flat":
-            start = fit = read_fusion(data, prior)
-        else:
-            start = read_prior(data, prior, rep=prior_rep, label=prior_label)
-        model = None
+    is_described = any(each is not None for each in (noise, prior, observation, replicate_key))
+    is_known = is_described or any(each.has_replicates for each in found)
+    if is_known:
+        refuse_with_known_sensors(
+            kind=kind is not None,
+            n_dims=n_dims is not None,
+            batch_key=batch_key is not None,
+            reference=reference is not None,
+            robust=not robust,
+            normalize=normalize != "auto",
+        )
         fusion = fuse_known(
             data,
             found,
-            start,
+            read_prior(data, prior, rep=prior_rep, label=prior_label) if earlier is None else earlier.fusion,
             noise=noise,
             observation=observation,
             replicate_key=replicate_key,
             rng=generator,
         )
+        model = earlier.model if earlier is not None and earlier.model_id is not None else None
+        if model is not None:
+            fusion = replace(fusion, scaled=model.for_neighbors(fusion.mean, fusion.evidence))
     else:
-        found = [features_to_read(each, fit) for each in found]
-        model, readings = learn_and_read(
+        if fit is not None:
+            check_reference_options(fit.model, kind=kind, n_dims=n_dims, normalize=normalize)
+        batches = read_batches(data, batch_key)
+        found = prepare_assays(
             data,
             found,
-            fit,
             kind=kind,
-            n_dims=n_dims,
-            batch_key=batch_key,
-            normalize=bool(normalize),
-            rng=generator,
+            batches=[] if batches is None else [batches.codes],
+            fitted_features=None if fit is None else {name: fit.features(name) for name in names},
         )
+        if fit is None:
+            model, readings = learn_model(
+                found, batches=batches, n_dims=n_dims, normalize=bool(normalize), rng=generator
+            )
+        else:
+            model, readings = read_new_cells(fit.model, found, batches=batches, rng=generator)
         fusion = model.fuse(readings, robust=robust)
 
-    origins = {} if fit is None else {sensor.name: fit.origin(sensor.name) for sensor in fit.fusion.sensors}
+    inherited = fit or earlier
+    origins = {} if inherited is None else {name: inherited.origin(name) for name in inherited.names}
     for each in found:
         origins[each.name] = {
-            "sensor": "known" if model is None else "learned",
+            "sensor": "known" if is_known else "learned",
             "features": each.features,
             "replicate_key": replicate_key,
             **places[each.name],
         }
     params = {
-        "sensors": "known" if model is None else "learned" if fit is None else "reference",
+        "sensors": "known" if is_known else "learned" if fit is None else "reference",
         "replicate_key": replicate_key,
         "prior_rep": prior_rep,
         "prior_label": prior_label,
-        "n_dims": n_dims,
+        "n_dims": fusion.prior.n_dims,
         "batch_key": batch_key,
-        "robust": bool(robust) and model is not None,
-        "normalize": normalize,
+        "robust": robust and not is_known and len(found) > 1,
+        "normalize": model is not None and model.normalizes,
         "rng": rng if isinstance(rng, Integral) else None,
     }
     data = copy_of(data) if copy else data
     write_fusion(data, key_added, fusion, model=model, origins=origins, params=params)
     return data if copy else None
-
-
-def _choose_names(
-    data: Data, modalities: str | Iterable[str] | None, fit: StoredFusion | None, *, described: Iterable[Any]
-) -> list[str]:
-    if fit is not None and not fit.learned:
-        raise ValueError("`reference` was fused with known sensors. Pass its `noise` and `prior` instead.")
-    if modalities is not None:
-        names = list(as_names(modalities))
-    elif fit is not None:
-        present = {*data.mod} if isinstance(data, MuData) else {*data.obsm, *in_x(data)}
-        names = [name for name in fit.model.names if name in present] or fit.model.names
-    else:
-        named = [name for option in described if isinstance(option, Mapping) for name in option]
-        results = own_obsm_keys(data)
-        named += [key for key, array in data.obsm.items() if len(array.shape) == 3 and key not in results]
-        names = default_names(data, named)
-    if not names:
-        raise ValueError("There is no modality to fuse.")
-    check_names(names)
-    return names
-
-
-def _check_mappings(names: list[str], **options: Any) -> None:
-    """A misspelt name would otherwise be ignored. Sensors may be described without being fused."""
-    for argument, option in options.items():
-        if isinstance(option, Mapping) and (unknown := [name for name in option if name not in names]):
-            raise KeyError(
-                f"`{argument}` names modality {unknown[0]!r}; there are {list(dict.fromkeys(names))}."
-            )
-
-
-def _refuse_with_known_sensors(**options: Any) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
-        raise ValueError(
-            f"`{given[0]}` is for learned sensors, but `noise`, `prior`, `observation` or replicates make "
-            "these known sensors. Leave out one or the other."
-        )

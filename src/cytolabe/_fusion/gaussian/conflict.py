@@ -11,15 +11,16 @@ from .evidence import Evidence, Prior
 from .posterior import Posterior, solve
 from .priors import flat_prior
 
-_FAILURE_ODDS = 0.01
+_FAILURE_ODDS = 0.01  # before its readings are seen, about one cell in a hundred has one that failed
 _BENEFIT_OF_DOUBT = 0.1  # a reading less likely than this to have failed keeps its whole weight
-_USUAL_TAILS, _FAILED_TAILS = 8, 2  # degrees of freedom of Student's t
+_USUAL_TAILS = 8  # degrees of freedom of Student's t: real cells stray further than a Gaussian allows
+_FAILED_TAILS = 2  # a failed reading can lie anywhere
 
 
 def reduced_chi_square(evidence: Sequence[Evidence], state: np.ndarray) -> np.ndarray:
     """How far apart the readings are, in units of their noise: about 1, or 0 with nothing to compare."""
     fit = solve(replace(flat_prior(evidence), mean=state), evidence)
-    freedom = np.rint(_n_measured(evidence) - state.shape[1] * fit.shares.sum(axis=1))
+    freedom = np.rint(sum(each.n_measured() for each in evidence) - state.shape[1] * fit.shares.sum(axis=1))
     return np.divide(fit.misfit, freedom, out=np.zeros(len(state)), where=freedom > 0)
 
 
@@ -33,7 +34,7 @@ def failure_odds(
     unusual too.
     """
     everything = tuple(range(len(evidence)))
-    sizes = np.column_stack([_n_measured([each]) for each in evidence])
+    sizes = np.column_stack([each.n_measured() for each in evidence])
     if len(evidence) == 1:
         return np.full(len(sizes), -np.inf), np.ones(sizes.shape)
 
@@ -66,7 +67,3 @@ def _log_student(misfit: np.ndarray, size: np.ndarray, tails: float) -> np.ndarr
     """The log density of a multivariate t, without the terms that do not depend on its tails."""
     constant = special.gammaln((tails + size) / 2) - special.gammaln(tails / 2) - size / 2 * np.log(tails)
     return constant - (tails + size) / 2 * np.log1p(misfit / tails)
-
-
-def _n_measured(evidence: Sequence[Evidence]) -> np.ndarray:
-    return np.sum([(~np.isnan(each.reading)).sum(axis=1) for each in evidence], axis=0)

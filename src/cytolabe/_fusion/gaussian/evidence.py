@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numba
 import numpy as np
+
+from ..._runtime.compiler import compiled
 
 Rows = np.ndarray | slice
 
@@ -32,25 +33,38 @@ class Evidence:
     """What one modality says: `reading = observation @ state + noise`, of precision `scale * precision`.
 
     `reading` is cells x d, NaN where not measured. `scale` has one number per cell, 0 where the modality is
-    missing. `precision` is d x d, or cells x d x d where cells differ by more than a factor.
+    missing. `precision` is d x d, or cells x d x d where cells differ by more than a factor. With `panel`, it
+    is a short table of matrices, which may be singular, and `panel` is each cell's position in the table.
     """
 
     reading: np.ndarray
     scale: np.ndarray
     precision: np.ndarray
     observation: np.ndarray
+    panel: np.ndarray | None = None
 
     def __getitem__(self, cells: Rows) -> Self:
-        return replace(
-            self,
-            reading=self.reading[cells],
-            scale=self.scale[cells],
-            precision=of_cells(self.precision, cells),
-        )
+        picked = replace(self, reading=self.reading[cells], scale=self.scale[cells])
+        if self.panel is None:
+            return replace(picked, precision=of_cells(self.precision, cells))
+        return replace(picked, panel=self.panel[cells])
+
+    def cell_precision(self) -> np.ndarray:
+        """The precision of each cell's reading, cells x d x d."""
+        return self.scale[:, None, None] * self._of_each_cell(self.precision)
 
     def information(self) -> np.ndarray:
         """The precision that this modality adds to each cell's state, cells x k x k."""
-        return self.scale[:, None, None] * (self.observation.T @ self.precision @ self.observation)
+        unscaled = self.observation.T @ self.precision @ self.observation
+        return self.scale[:, None, None] * self._of_each_cell(unscaled)
+
+    def n_measured(self) -> np.ndarray:
+        """How many independent numbers each cell's reading holds."""
+        present = (~np.isnan(self.reading)).sum(axis=1)
+        if self.panel is None:
+            return present
+        ranks = np.linalg.matrix_rank(self.precision, tol=1e-6, hermitian=True)
+        return np.minimum(present, ranks[self.panel])
 
     def residual(self, state: np.ndarray) -> np.ndarray:
         """How far the readings lie from those that `state` predicts; 0 where not measured."""
@@ -60,7 +74,16 @@ class Evidence:
 
     def weigh(self, residual: np.ndarray) -> np.ndarray:
         """Each cell's residual times its precision."""
-        return self.scale[:, None] * times(self.precision, residual)
+        if self.panel is None:
+            return self.scale[:, None] * times(self.precision, residual)
+        weighted = np.empty(residual.shape)
+        for panel in np.unique(self.panel):
+            members = self.panel == panel
+            weighted[members] = residual[members] @ self.precision[panel]
+        return self.scale[:, None] * weighted
+
+    def _of_each_cell(self, matrices: np.ndarray) -> np.ndarray:
+        return matrices if self.panel is None else matrices[self.panel]
 
 
 def of_cells(matrix: np.ndarray, cells: Rows) -> np.ndarray:
@@ -86,17 +109,19 @@ def invert_with_log_det(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return root.mT @ root, 2 * np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(axis=-1)
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled
 def _invert_lower(factors: np.ndarray) -> np.ndarray:
     # NumPy inverts a stack only through LU factors, which takes several times as long.
     result = np.zeros_like(factors)
     for index in range(len(factors)):
-        factor, inverse = factors[index], result[index]
+        factor = factors[index]
+        inverse = result[index]
         for i in range(len(factor)):
             row = inverse[i]
             row[i] = 1
             for j in range(i):
-                weight, earlier = factor[i, j], inverse[j]
+                weight = factor[i, j]
+                earlier = inverse[j]
                 for column in range(j + 1):
                     row[column] -= weight * earlier[column]
             for column in range(i + 1):
@@ -141,5 +166,5 @@ def is_positive_definite(matrices: np.ndarray) -> bool:
         factor = np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         return False
-    pivots, variances = (np.diagonal(matrix, axis1=-2, axis2=-1) for matrix in (factor**2, matrices))
-    return bool((pivots > 1e-14 * variances).all())
+    pivots = np.diagonal(factor, axis1=-2, axis2=-1) ** 2
+    return bool((pivots > 1e-14 * np.diagonal(matrices, axis1=-2, axis2=-1)).all())

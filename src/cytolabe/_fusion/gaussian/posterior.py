@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from ..._runtime.compiler import compiled
 from ..._runtime.progress import progress
 from ..._runtime.settings import settings
 from .evidence import Evidence, Prior, invert, invert_with_log_det, of_cells, times
@@ -37,9 +37,12 @@ class Posterior:
 
 def solve(prior: Prior, evidence: Sequence[Evidence]) -> Posterior:
     """Fuse the evidence. Cells that share a covariance share one factorisation."""
-    n_cells, n_dims = len(evidence[0].scale), prior.n_dims
+    n_cells = len(evidence[0].scale)
+    n_dims = prior.n_dims
     mean = np.empty((n_cells, n_dims), np.result_type(*(modality.reading for modality in evidence)))
-    shares, misfit, log_gain = np.empty((n_cells, len(evidence))), np.empty(n_cells), np.empty(n_cells)
+    shares = np.empty((n_cells, len(evidence)))
+    misfit = np.empty(n_cells)
+    log_gain = np.empty(n_cells)
     for cells, examples, pattern in _chunks(prior, evidence):
         prior_precision, prior_log_det = invert_with_log_det(of_cells(prior.covariance, examples))
         informations = [modality[examples].information() for modality in evidence]
@@ -48,10 +51,12 @@ def solve(prior: Prior, evidence: Sequence[Evidence]) -> Posterior:
         for column, information in enumerate(informations):
             shares[cells, column] = np.einsum("pij,pij->p", covariance, information)[pattern] / max(n_dims, 1)
 
-        start, local = prior[cells].mean, [modality[cells] for modality in evidence]
+        start = prior[cells].mean
+        local = [modality[cells] for modality in evidence]
         pull = np.sum([each.weigh(each.residual(start)) @ each.observation for each in local], axis=0)
         step = _times_own_matrix(covariance, pattern, pull)
-        mean[cells] = state = start + step
+        state = start + step
+        mean[cells] = state
         distance = np.einsum("ni,ni->n", step, times(of_cells(prior_precision, pattern), step))
         for each in local:
             residual = each.residual(state)
@@ -122,16 +127,18 @@ def _chunks(
 def _patterns(prior: Prior, evidence: Sequence[Evidence]) -> np.ndarray:
     """Number the cells from 0 so that equal numbers mean equal covariances."""
     n_cells = len(evidence[0].scale)
-    if prior.covariance.ndim == 3 or any(modality.precision.ndim == 3 for modality in evidence):
+    matrices = [prior.covariance, *(modality.precision for modality in evidence if modality.panel is None)]
+    if any(each.ndim == 3 for each in matrices):
         return np.arange(n_cells)
     pattern = np.zeros(n_cells, np.intp)
-    for modality in evidence:
-        levels, level = np.unique(modality.scale, return_inverse=True)
+    panels = [modality.panel for modality in evidence if modality.panel is not None]
+    for values in (*(modality.scale for modality in evidence), *panels):
+        levels, level = np.unique(values, return_inverse=True)
         pattern = np.unique(pattern * len(levels) + level, return_inverse=True)[1]
     return pattern
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled
 def _times_own_matrix(matrices: np.ndarray, pattern: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     # Indexing `matrices[pattern]` in NumPy would copy k x k values per cell.
     result = np.zeros_like(vectors)

@@ -23,8 +23,9 @@ def predict_features(
 def region_levels(fusion: Fusion, repeat: Evidence) -> np.ndarray:
     """The probability of the smallest predictive region that holds each repeated reading."""
     # The squared distance from the predictive mean is what the reading adds to the misfit.
-    before, after = solve(fusion.prior, fusion.evidence), solve(fusion.prior, [*fusion.evidence, repeat])
-    freedom = (~np.isnan(repeat.reading)).sum(axis=1)
+    before = solve(fusion.prior, fusion.evidence)
+    after = solve(fusion.prior, [*fusion.evidence, repeat])
+    freedom = repeat.n_measured()
     return np.where(
         freedom > 0,
         special.chdtr(np.maximum(freedom, 1), np.maximum(after.misfit - before.misfit, 0)),

@@ -8,9 +8,9 @@ import numpy as np
 from .evidence import Evidence, Prior, invert
 from .posterior import mean_covariances, solve, variances
 
-_FLAT = 1e10
-_SAMPLE_CELLS = 5000
-_MAX_ROUNDS = 300
+_FLAT = 1e10  # a flat prior's variance over the sensors': wider would lose the digits of float64
+_SAMPLE_CELLS = 5000  # they fix a variance to within 2%
+_MAX_ROUNDS = 300  # of expectation-maximisation, which usually settles in a few dozen
 
 
 def enough_cells(n_cells: int, n_dims: int) -> bool:
@@ -60,7 +60,8 @@ def maximize_likelihood(
     noises: dict[int, np.ndarray] = {}
     previous = np.inf
     for _ in range(_MAX_ROUNDS):
-        posterior, (overall, *of_wholes) = solve(current, sample), mean_covariances(current, sample, masks)
+        posterior = solve(current, sample)
+        overall, *of_wholes = mean_covariances(current, sample, masks)
         deviance = np.mean(posterior.misfit + posterior.log_gain)
         if prior is None:
             centred = posterior.mean - posterior.mean.mean(axis=0)
@@ -82,7 +83,8 @@ def maximize_likelihood(
 def _starting_prior(evidence: Sequence[Evidence]) -> Prior:
     """The spread of the cells' own estimates, leaving out axes that a cell does not determine."""
     flat = flat_prior(evidence)
-    states, axes = solve(flat, evidence).mean, np.eye(flat.n_dims)
+    states = solve(flat, evidence).mean
+    axes = np.eye(flat.n_dims)
     errors = variances(flat, evidence, axes, axes)
     weights = np.where(errors < 1e-5 * np.diag(flat.covariance), 1, 1e-30)
     mean = np.average(states, axis=0, weights=weights)

@@ -28,13 +28,15 @@ def average_contributions(
 ) -> Contributions:
     """Average over each group of cells (numbered from 0). Areas are of 1-sigma ellipses on any `dims`."""
     n_groups = groups.max() + 1
-    sums, counts = [0.0] * len(Contributions._fields), [0.0] * len(Contributions._fields)
+    sums = [0.0] * len(Contributions._fields)
+    counts = [0.0] * len(Contributions._fields)
     for cells, pattern, terms in precision_terms(prior, evidence):
         members = sparse.csr_array(
             (np.ones(len(cells)), (groups[cells], pattern)), (n_groups, terms.shape[1])
         )
         for index, values in enumerate(_of_patterns(terms.swapaxes(0, 1), dims)):
-            flat, shape = values.reshape(len(values), -1), (n_groups, *values.shape[1:])
+            flat = values.reshape(len(values), -1)
+            shape = (n_groups, *values.shape[1:])
             sums[index] += (members @ np.nan_to_num(flat)).reshape(shape)
             counts[index] += (members @ ~np.isnan(flat)).reshape(shape)
     return Contributions(

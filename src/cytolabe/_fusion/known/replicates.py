@@ -39,7 +39,8 @@ class Replicates:
         n_measured = np.einsum("nrd->nr", ~np.isnan(readings), dtype=int)
         whole = n_measured == readings.shape[2]
         values = np.where(whole[..., None], readings, 0)
-        counts, sums = whole.sum(axis=1), np.einsum("nrd->nd", values)
+        counts = whole.sum(axis=1)
+        sums = np.einsum("nrd->nd", values)
         several = counts > 1
         deviations = (values[several] - (sums[several] / counts[several, None])[:, None])[whole[several]]
         rows, replicates = np.nonzero((n_measured > 0) & ~whole)
@@ -48,10 +49,14 @@ class Replicates:
 
 def read_replicates(source: Source, width: int) -> Replicates:
     """Those of every cell, from a matrix whose readings have `width` values each."""
-    counts, sums = np.zeros(source.n_cells, int), np.zeros((source.n_cells, width))
-    scatter, gapped, gapped_rows = np.zeros((width, width)), [], []
+    counts = np.zeros(source.n_cells, int)
+    sums = np.zeros((source.n_cells, width))
+    scatter = np.zeros((width, width))
+    gapped = []
+    gapped_rows = []
     for cells, part in source.map(partial(_summarize, width)):
-        counts[cells], sums[cells] = part.counts, part.sums
+        counts[cells] = part.counts
+        sums[cells] = part.sums
         scatter += part.scatter
         gapped.append(part.gapped)
         gapped_rows.append(cells[part.gapped_rows])
@@ -72,17 +77,21 @@ def pool_readings(
     observation
         d x k.
     """
-    single, rows = invert(noise), readings.gapped_rows
+    single = invert(noise)
+    rows = readings.gapped_rows
     if noise.ndim == 2 and not len(rows):
-        counts, sums = _sum_by(units, readings.counts), _sum_by(units, readings.sums)
+        counts = _sum_by(units, readings.counts)
+        sums = _sum_by(units, readings.sums)
         mean = np.divide(sums, counts[:, None], out=np.full(sums.shape, np.nan), where=counts[:, None] > 0)
         return Evidence(mean, counts, single, observation)
 
-    precision, pull = readings.counts[:, None, None] * single, times(single, readings.sums)
+    precision = readings.counts[:, None, None] * single
+    pull = times(single, readings.sums)
     part = _precision_of_measured(of_cells(noise, rows), ~np.isnan(readings.gapped))
     np.add.at(precision, rows, part)
     np.add.at(pull, rows, times(part, np.nan_to_num(readings.gapped)))
-    precision, pull = _sum_by(units, precision), _sum_by(units, pull)
+    precision = _sum_by(units, precision)
+    pull = _sum_by(units, pull)
 
     seen = np.diagonal(precision, axis1=1, axis2=2) > 0
     mean = times(_precision_of_measured(precision, seen), pull)
@@ -91,10 +100,12 @@ def pool_readings(
 
 def replicate_noise(readings: Replicates, units: np.ndarray, name: str) -> np.ndarray | None:
     """The covariance of whole readings about their unit's mean; None if no unit was read twice."""
-    counts, n_dims = readings.counts, len(readings.scatter)
+    counts = readings.counts
+    n_dims = len(readings.scatter)
     if _sum_by(units, counts + np.bincount(readings.gapped_rows, minlength=len(counts))).max() < 2:
         return None
-    unit_counts, rows = _sum_by(units, counts), counts > 0
+    unit_counts = _sum_by(units, counts)
+    rows = counts > 0
     means = readings.sums[rows] / counts[rows, None]
     offsets = means - _sum_by(units, readings.sums)[units[rows]] / unit_counts[units[rows], None]
     freedom = counts.sum() - np.count_nonzero(unit_counts)

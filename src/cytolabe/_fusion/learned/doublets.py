@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-_LANDMARKS = 256
-_DOUBLET_ODDS = 0.05
-_RIDGE = 0.1
+_LANDMARKS = 256  # enough for a bump on each pair of some twenty cell types
+_DOUBLET_ODDS = 0.05  # the usual rate of a droplet run
+_RIDGE = 0.1  # keeps the fit finite where doublets and cells do not overlap
 _CELLS_AT_ONCE = 2**10
 
 
@@ -35,7 +35,8 @@ class DoubletClassifier:
 def learn_doublets(cells: np.ndarray, doublets: np.ndarray, rng: np.random.Generator) -> DoubletClassifier:
     """Fit on the coordinates of real cells, and of as many made-up doublets."""
     points = np.vstack([cells, doublets]).astype(np.float64)
-    landmarks, width = rng.permutation(points)[:_LANDMARKS], float(np.sqrt(cells.var(axis=0).sum()))
+    landmarks = rng.permutation(points)[:_LANDMARKS]
+    width = float(np.sqrt(cells.var(axis=0).sum()))
     is_doublet = np.arange(len(points)) >= len(cells)
     design = np.column_stack([_bumps(points, landmarks, width), np.ones(len(points))])
     coefficients = np.zeros(design.shape[1])

@@ -1,31 +1,26 @@
 """Learn the sensors of real assays, which share no axes and come with no noise matrix."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ..._matrix.counts import is_counts
-from ..._matrix.unlog import recover_counts
+from ..._runtime.messages import logger
 from ..._runtime.progress import progress
 from ..gaussian.evidence import Prior
 from ..gaussian.posterior import solve
-from ..source import Sample, Source, draw_samples, read_cells
+from ..source import Sample, Source
 from .batches import find_offset, pick_anchors
 from .doublets import DoubletClassifier, learn_doublets
 from .model import Calibration, Model
-from .sensor.embedding import NOT_COUNTED, Embedding, Readings, Transform
-from .sensor.fit import choose_transform, learn_embedding
+from .sensor.assays import learn_sensors, read_assays
+from .sensor.embedding import Embedding, Readings
 from .state_space import learn_state_space, neighbour_metric
-
-logger = logging.getLogger("cytolabe")
 
 # Cell states have heavier tails than a Gaussian, so a prior of their exact variance pulls rare ones in too
 # far. This much more variance, in units of a typical cell's noise, keeps predictive regions true.
 _PRIOR_SLACK = 2.0
-_LARGEST_PANEL = 300
 _MADE_UP_DOUBLETS = 3000
 _JOINT_CELLS = 100_000
 
@@ -48,24 +43,18 @@ def learn_model(
 ) -> tuple[Model, list[Readings]]:
     """Learn each modality on a sample of cells, read all cells, and find the state that they share."""
     priority = rng.permutation(sources[0].n_cells)
-    samples, embeddings = draw_samples(sources, priority), []
-    for index, source in enumerate(progress(sources, "Learning sensors")):
-        embedding, samples[index] = _embed(source, samples[index], normalize=normalize, rng=rng)
-        embeddings.append(embedding)
-    readings, calibrations = read_cells(sources, embeddings), []
-    for source, embedding, own in zip(sources, embeddings, readings, strict=True):
-        depths = source.depths()
-        usual_depth = 0.0 if depths is None else float(np.median(depths[depths > 0]))
-        _weigh_by_depth(own, depths, usual_depth)
-        calibrations.append(
-            _align(_reference_batch(embedding, usual_depth, own, batches, rng), own, batches, rng)
-        )
+    embeddings, readings, samples = learn_sensors(sources, priority, normalize=normalize, rng=rng)
+    calibrations = [
+        _align(_reference_batch(embedding, own, batches, rng), own, batches, rng)
+        for embedding, own in zip(embeddings, readings, strict=True)
+    ]
     _check_linked(sources, readings)
 
     some = _joint_cells(readings, priority)
     means, observations, variances = learn_state_space([each.pick(some) for each in readings], n_dims)
     if not len(variances):
         logger.warning("No modality varies more than its noise does: the fused state has no dimension.")
+    observations = _orient(observations, embeddings)
     fractions = [each.embedding.signal_fraction for each in calibrations]
     prior = Prior(np.zeros(len(variances)), np.diag(variances + _PRIOR_SLACK))
     scaling = neighbour_metric(variances, observations, fractions)
@@ -81,54 +70,24 @@ def read_new_cells(
     """Read cells with a saved model, which gains the offsets of batches that it has not met."""
     calibrations = list(model.calibrations)
     readings = [Readings.missing(sources[0].n_cells, len(mean)) for mean in model.means]
-    found = read_cells(sources, [model.embedding(source.name) for source in sources])
+    found = read_assays(sources, [model.embedding(source.name) for source in sources])
     for source, own in zip(sources, found, strict=True):
         index = model.names.index(source.name)
-        _weigh_by_depth(own, source.depths(), calibrations[index].usual_depth)
         calibrations[index], readings[index] = _align(calibrations[index], own, batches, rng), own
     return replace(model, calibrations=calibrations), readings
 
 
-def _embed(
-    source: Source, sample: Sample, *, normalize: bool, rng: np.random.Generator
-) -> tuple[Embedding, Sample]:
-    """The embedding, and the sample as it was learned from."""
-    values, counts = sample.values, None
-    if normalize and source.kind not in NOT_COUNTED:
-        counts = values if is_counts(values) else recover_counts(values)
-    kind = source.kind or _guess_kind(source, values.shape[1], of_counts=counts is not None)
-    if counts is None:
-        found, transform = "values", Transform("none")
-    else:
-        found = "counts" if counts is values else "log-normalised counts"
-        values, transform = counts, choose_transform(counts, kind)
-    values = transform.prepare(values)
-    embedding = learn_embedding(values, kind, transform, rng)
-    logger.info(
-        "%s: %s, read as %s (transform: %s); %d dimensions of signal",
-        *(source.name, found, kind, transform.name, embedding.n_dims),
+def _orient(observations: Sequence[np.ndarray], embeddings: Sequence[Embedding]) -> list[np.ndarray]:
+    """Point each axis the way that its strongest features rise; rounding picks an eigenvector's sign."""
+    skew = sum(
+        np.nansum((embedding.decoder.slopes @ observation) ** 3, axis=0)
+        for embedding, observation in zip(embeddings, observations, strict=True)
     )
-    return embedding, Sample(sample.cells, values)
-
-
-def _guess_kind(source: Source, n_features: int, *, of_counts: bool) -> str:
-    if source.from_obsm and not of_counts:
-        return "embedding"
-    if n_features > _LARGEST_PANEL:
-        return "rna"
-    return "protein" if of_counts else "values"
-
-
-def _weigh_by_depth(readings: Readings, depths: np.ndarray | None, usual_depth: float) -> None:
-    """Take the noise of a user's embedding to fall with depth as counting noise does; in place."""
-    if depths is not None and usual_depth:
-        readings.precision[:] *= depths / usual_depth
-        readings.values[depths == 0] = np.nan
+    return [np.where(skew < 0, -observation, observation) for observation in observations]
 
 
 def _reference_batch(
     embedding: Embedding,
-    usual_depth: float,
     readings: Readings,
     batches: Batches | None,
     rng: np.random.Generator,
@@ -139,7 +98,7 @@ def _reference_batch(
         largest = np.bincount(batches.codes[cells], minlength=1).argmax()
         cells, names = batches.codes == largest, batches.names[[largest]]
     offsets = np.zeros((len(names), readings.values.shape[1]), np.float32)
-    return Calibration(embedding, usual_depth, pick_anchors(readings, cells, rng), names, offsets)
+    return Calibration(embedding, pick_anchors(readings, cells, rng), names, offsets)
 
 
 def _align(

@@ -23,14 +23,11 @@ class Calibration:
 
     Attributes
     ----------
-    usual_depth
-        For a user's embedding, the depth at which its precision is 1; 0 if depth is not used.
     anchors
         Readings from the reference batch, to which a new batch is aligned.
     """
 
     embedding: Embedding
-    usual_depth: float
     anchors: np.ndarray
     batch_names: np.ndarray
     batch_offsets: np.ndarray
@@ -51,57 +48,72 @@ class Model:
     scaling: np.ndarray
     doublets: DoubletClassifier | None
 
+    @property
+    def normalizes(self) -> bool:
+        """Whether any modality is read as counts."""
+        return any(each.embedding.transform.name != "none" for each in self.calibrations)
+
     def embedding(self, name: str) -> Embedding:
         """What was learned about this modality on its own."""
         return self.calibrations[self.names.index(name)].embedding
 
     def decoder(self, name: str) -> Regression:
         """A new measurement of the modality's features, of typical depth, given `observation @ state`."""
-        fit, mean = self.embedding(name).decoder, self.means[self.names.index(name)].astype(np.float32)
+        fit = self.embedding(name).decoder
+        mean = self.means[self.names.index(name)].astype(np.float32)
         return Regression(
             fit.intercept + fit.slopes @ mean, fit.slopes, fit.variance + (fit.slopes**2).sum(axis=1)
         )
 
     def evidence(self, readings: Sequence[Readings]) -> list[Evidence]:
         """The readings, as `solve` takes them."""
-        return [
-            Evidence(
-                each.values - mean.astype(np.float32),
-                _on_grid(each.precision),
-                np.eye(len(mean)),
-                observation,
+        evidence = []
+        for each, mean, observation in zip(readings, self.means, self.observations, strict=True):
+            has_panels = len(each.panel_precisions) > 1
+            evidence.append(
+                Evidence(
+                    reading=each.values - mean.astype(np.float32),
+                    scale=_on_grid(each.precision),
+                    precision=each.panel_precisions if has_panels else each.panel_precisions[0],
+                    observation=observation,
+                    panel=each.panel if has_panels else None,
+                )
             )
-            for each, mean, observation in zip(readings, self.means, self.observations, strict=True)
-        ]
+        return evidence
 
     def fuse(self, readings: Sequence[Readings], *, robust: bool) -> Fusion:
         """Fuse, and if `robust`, fuse again those cells in which a reading has probably failed."""
         evidence = self.evidence(readings)
         posterior = solve(self.prior, evidence)
         log_odds, trust = failure_odds(self.prior, evidence, posterior)
-        faults, scaled = [np.zeros(len(trust)), log_odds], self.scale(posterior.mean)
+        faults = [np.zeros(len(trust)), log_odds]
         if self.doublets is not None:
             complete = np.all([each.scale > 0 for each in evidence], axis=0)
-            faults.append(np.where(complete, self.doublets.log_odds(scaled), -np.inf))
+            faults.append(np.where(complete, self.doublets.log_odds(self.scale(posterior.mean)), -np.inf))
 
         trust = _on_grid(trust) if robust else np.ones_like(trust)
         sensors = [
-            Sensor(name, each, each.precision, own)
+            Sensor(name, each, np.eye(len(each.observation)), own)
             for name, each, own in zip(self.names, evidence, trust.T, strict=True)
         ]
         doubted = np.flatnonzero((trust < 1).any(axis=1))
         again = solve(self.prior, [sensor[doubted].trusted() for sensor in sensors])
-        posterior.mean[doubted], posterior.shares[doubted] = again.mean, again.shares
-        scaled[doubted] = self.scale(again.mean)
-
-        if scaled.shape[1] > 3:  # with fewer axes, length is too much of what there is to know
-            scaled /= np.maximum(np.sqrt(np.einsum("ni,ni->n", scaled, scaled)), 1e-30)[:, None]
+        posterior.mean[doubted] = again.mean
+        posterior.shares[doubted] = again.shares
+        scaled = self.for_neighbors(posterior.mean, evidence)
         conflict = special.logsumexp(faults, axis=0)
         return Fusion(self.prior, sensors, posterior.mean, scaled, posterior.shares, conflict)
 
     def scale(self, states: np.ndarray) -> np.ndarray:
         """States in the coordinates of the neighbour metric."""
         return states @ self.scaling.astype(np.float32)
+
+    def for_neighbors(self, states: np.ndarray, evidence: Sequence[Evidence]) -> np.ndarray:
+        """The points among which the neighbours of cells with these states and this evidence are sought."""
+        scaled = self.scale(states)
+        if scaled.shape[1] > 3:  # with fewer axes, length is too much of what there is to know
+            scaled /= np.maximum(np.sqrt(np.einsum("ni,ni->n", scaled, scaled)), 1e-30)[:, None]
+        return scaled
 
 
 def _on_grid(precisions: np.ndarray) -> np.ndarray:

@@ -55,10 +55,7 @@ def learn_state_space(
     kept = np.flatnonzero(variances > np.where(within_one, _LEAST_VARIANCE, _by_chance(fewest)))[::-1][
         :n_dims
     ]
-    axes = axes[:, kept]
-    if len(kept):
-        axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(kept))])
-    return means, [axes[span] for span in spans], variances[kept]
+    return means, [axes[span, kept] for span in spans], variances[kept]
 
 
 def _by_chance(n_cells: int) -> float:
