@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ..._transport.costs import Standardizer
+from ..._transport.scalers import Standardizer
 
-_LEVELS = np.linspace(0, 0.999, 334)
+_LEVELS = np.linspace(0, 0.999, 334)  # of the stored quantiles, so part of the saved format
+_MOST_ERRORS = 200_000  # enough for the highest level
 _FLOOR = 0.25  # of a gene's overall sd: where the cells at a site all agree, a measurement still may not
 
 
@@ -21,11 +22,10 @@ def residual_quantiles(
 
     The atlas is first given the cells' mean and sd, since it may be in other units.
     """
-    some = np.s_[:: -(-means.size // 200_000)]
+    some = np.s_[:: -(-means.size // _MOST_ERRORS)]
     errors = Standardizer.fit(measured)(measured[some]) * overall_sd - means[some]
-    return np.quantile(
-        np.abs(errors) / (local_scale(means[some], mean_squares[some], overall_sd) + 1e-30), _LEVELS
-    )
+    scale = local_scale(means[some], mean_squares[some], overall_sd)
+    return np.quantile(np.abs(errors) / (scale + 1e-30), _LEVELS)
 
 
 def half_width(level: float, quantiles: np.ndarray) -> float:

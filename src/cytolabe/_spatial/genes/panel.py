@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_OWN_NOISE = 1e-3  # of a gene's variance, or a near copy of a chosen gene would look infinitely useful
+
 
 def forward_selection(
     genes: np.ndarray, target: np.ndarray, *, start: np.ndarray, count: int
@@ -13,11 +15,12 @@ def forward_selection(
     """
     target = target - target.mean(axis=0)
     total = float((target**2).sum()) / len(target) or 1.0
-    gram, cross = ((genes.T @ other / len(genes)).astype(float) for other in (genes, target))
+    gram = (genes.T @ genes / len(genes)).astype(float)
+    cross = (genes.T @ target / len(genes)).astype(float)
     chosen: list[int] = []
     explained = [0.0]
     for step in range(len(start) + count):
-        unexplained = gram.diagonal() + 1e-3  # a near copy of a chosen gene must not look infinitely useful
+        unexplained = gram.diagonal() + _OWN_NOISE
         gains = np.einsum("ij,ij->i", cross, cross) / unexplained
         gains[chosen] = -1
         gene = int(start[step] if step < len(start) else gains.argmax())
