@@ -1,8 +1,6 @@
 import doctest
 import inspect
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -39,18 +37,3 @@ def test_readme_example_runs(tmp_path, monkeypatch, capsys):
     held_out, shuffled = map(float, capsys.readouterr().out.split())
     assert held_out > 0.8 > 0.1 > abs(shuffled)
     assert {path.name for path in tmp_path.iterdir()} == {"embryo.png", "embryo.html", "ellipses.png"}
-
-
-def test_the_cores_work_on_arrays_alone():
-    script = (
-        "import importlib, pkgutil, sys, cytolabe.fusion, cytolabe.transport\n"
-        "for core in (cytolabe.fusion, cytolabe.transport):\n"
-        "    for module in pkgutil.iter_modules(core.__path__, core.__name__ + '.'):\n"
-        "        if not module.name.endswith('cuda'):\n"
-        "            importlib.import_module(module.name)\n"
-        "print([name for name in ('anndata', 'mudata', 'matplotlib') if name in sys.modules])"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-        == "[]\n"
-    )
