@@ -1,4 +1,4 @@
-"""Recognise and normalise raw counts, one block of rows at a time."""
+"""Arithmetic on one block of rows, dense or sparse."""
 
 from typing import Any
 
@@ -39,9 +39,23 @@ def row_totals(block: Block) -> np.ndarray:
     return measured.sum(axis=1, dtype=np.float64)
 
 
+def pick_columns(block: Block, columns: np.ndarray | None) -> Block:
+    """Some columns of a block, in this order; None is all of them."""
+    if columns is None:
+        return block
+    return block.take(columns, axis=1) if isinstance(block, np.ndarray) else block[:, columns]
+
+
+def scale_rows(block: Block, factors: np.ndarray) -> Block:
+    """Each row times its factor."""
+    factors = factors.astype(block.dtype)
+    if isinstance(block, np.ndarray):
+        return block * factors[:, None]
+    return with_values(block, block.data * np.repeat(factors, np.diff(block.indptr)))
+
+
 def log_normalize(block: Block, totals: np.ndarray, target: float) -> Block:
     """Return `log1p` of the counts with each row scaled from its total to `target`; empty rows stay 0."""
-    scale = np.divide(target, totals, out=np.zeros(len(totals)), where=totals > 0).astype(block.dtype)
-    if isinstance(block, np.ndarray):
-        return np.log1p(block * scale[:, None])
-    return with_values(block, np.log1p(block.data * np.repeat(scale, np.diff(block.indptr))))
+    scaled = scale_rows(block, np.divide(target, totals, out=np.zeros(len(totals)), where=totals > 0))
+    np.log1p(stored_values(scaled), out=stored_values(scaled))
+    return scaled

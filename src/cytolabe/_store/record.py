@@ -28,11 +28,9 @@ _MADE_BY = {
 
 
 def write_record(
-    data: Any, key: str, record: Mapping[str, Any], slots: Any = None, *, kind: Kind = "fusion", fit_id: str
+    data: Any, key: str, record: Mapping[str, Any], slots: Slots, *, kind: Kind, fit_id: str
 ) -> None:
     """Store a result under `key`, in place of any earlier one and of all that was derived from that."""
-    is_old_call = slots is None
-    slots = slots or {}
     fit_ids = pd.Categorical.from_codes(np.zeros(data.n_obs, np.int8), [fit_id])
     slots = {**slots, "obs": {f"{key}_fit_id": fit_ids, **slots.get("obs", {})}}
     header = {"format_version": FORMAT_VERSION, "kind": kind, "fit_id": fit_id}
@@ -43,8 +41,7 @@ def write_record(
             table = _tables(data).get(place, {})
             for name in set(names).intersection(table.keys()).difference(slots.get(place, ())):
                 del table[name]
-        listed = record["slots"] if is_old_call else _listed({}, slots)
-        data.uns[key] = {**record, **header, "slots": listed}
+        data.uns[key] = {**record, **header, "slots": _listed({}, slots)}
 
 
 def add_slots(data: Any, key: str, slots: Slots) -> None:
@@ -55,10 +52,9 @@ def add_slots(data: Any, key: str, slots: Slots) -> None:
         data.uns[key] = {**record, "slots": _listed(record["slots"], slots)}
 
 
-def read_record(data: Any, key: str, *kinds: Kind, made_by: str = "") -> Mapping[str, Any]:
+def read_record(data: Any, key: str, *kinds: Kind) -> Mapping[str, Any]:
     """The record under `key`, once it is known to be of one of `kinds` and to describe every cell."""
     load_annotations(data)
-    kinds = kinds or ("fusion",)
     record = _record(data, key)
     made_by = f"`cytolabe.tl.{_MADE_BY[kinds[0]]}`"
     fit_ids = data.obs.get(f"{key}_fit_id")
