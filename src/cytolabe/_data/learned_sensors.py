@@ -7,45 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._fusion.learned.fit import Batches, learn_model, read_new_cells
-from .._fusion.learned.model import Model
 from .._fusion.learned.sensor.axes import MAX_RANK
-from .._fusion.learned.sensor.embedding import KINDS, Readings
+from .._fusion.learned.sensor.embedding import KINDS
 from .._runtime.memory import check_fits
 from .._runtime.messages import preview
 from .._runtime.options import check_choice
-from .._store.fusion import StoredFusion
-from .columns import obs_groups
+from .features import is_control
 from .modalities import Data, Modality, per_modality
-from .names import is_control
-
-
-def learn_and_read(
-    data: Data,
-    modalities: Sequence[Modality],
-    fit: StoredFusion | None,
-    *,
-    kind: Any,
-    n_dims: int | None,
-    batch_key: str | None,
-    normalize: bool,
-    rng: np.random.Generator,
-) -> tuple[Model, list[Readings]]:
-    """The sensors, and every cell's readings."""
-    sources = [_of_kind(each, per_modality(kind, each.name)) for each in modalities]
-    # Each axis of a reading is stored three times: as it is, in the state, and in the scaled state.
-    n_axes = sum(min(len(each.features), MAX_RANK) for each in modalities)
-    remedy = "Fuse the cells in parts, with the first part as the `reference` of the others."
-    check_fits(12 * n_axes * data.n_obs, f"The fusion of {data.n_obs:,} cells", remedy)
-    batches = None
-    if batch_key is not None:
-        codes, names = obs_groups(data, batch_key, "batch_key")
-        batches = Batches(codes, names.to_numpy(str))
-    if fit is None:
-        return learn_model(sources, batches=batches, n_dims=n_dims, normalize=normalize, rng=rng)
-    if kind is not None or n_dims is not None:
-        raise ValueError("`kind` and `n_dims` are fixed by the `reference`. Leave them out.")
-    return read_new_cells(fit.model, sources, batches=batches, rng=rng)
 
 
 def prepare_assays(
@@ -78,11 +46,6 @@ def _of_kind(modality: Modality, kind: str | None) -> Modality:
         return modality
     check_choice(f"kind[{modality.name!r}]", kind, KINDS)
     return replace(modality, kind=kind)
-
-
-def features_to_read(modality: Modality, fit: StoredFusion | None) -> Modality:
-    """The modality with the features that its sensor reads."""
-    return _with_features(modality, None if fit is None else fit.features(modality.name))
 
 
 def _with_features(modality: Modality, wanted: pd.Index | None) -> Modality:

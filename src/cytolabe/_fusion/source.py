@@ -12,9 +12,10 @@ from .._matrix.blocks import Result, map_row_blocks
 from .._matrix.counts import is_counts, row_totals, stored_values
 from .._matrix.unlog import Tally, undo_log
 from .._numerics.blocks import Block
+from .learned.sensor import constants
 from .learned.sensor.embedding import Embedding, Readings, has_evidence, is_measured
 
-_SAMPLE_CELLS = 10_000
+_SAMPLE_CELLS = constants.SAMPLE_CELLS
 
 
 class Sample(NamedTuple):
@@ -84,17 +85,18 @@ def take_rows(sources: Sequence[Source], rows: Sequence[np.ndarray]) -> list[Blo
 
 def draw_samples(sources: Sequence[Source], priority: np.ndarray) -> list[Sample]:
     """Of each source, the measured cells that come first by `priority`."""
+    most = min(_SAMPLE_CELLS, constants.SAMPLE_CELLS)
     orders, samples = [np.argsort(priority[source.cells]) for source in sources], []
-    firsts = take_rows(sources, [order[:_SAMPLE_CELLS] for order in orders])
+    firsts = take_rows(sources, [order[:most] for order in orders])
     for source, order, values in zip(sources, orders, firsts, strict=True):
         is_useful = partial(has_evidence, kind=source.kind)
-        if len(order) > _SAMPLE_CELLS and is_useful(values).mean() < 0.5:
+        if len(order) > most and is_useful(values).mean() < 0.5:
             order = order[np.concatenate([useful for _, useful in source.map(is_useful)])[order]]
-            (values,) = take_rows([source], [order[:_SAMPLE_CELLS]])
+            (values,) = take_rows([source], [order[:most]])
         measured = is_measured(values)
         if not measured.any():
             raise ValueError(f"Modality {source.name!r} has no measured cell. Leave it out of `modalities`.")
-        cells = source.cells[order[:_SAMPLE_CELLS]]
+        cells = source.cells[order[:most]]
         samples.append(Sample(cells, values) if measured.all() else Sample(cells[measured], values[measured]))
     return samples
 

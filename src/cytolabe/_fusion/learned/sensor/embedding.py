@@ -152,6 +152,12 @@ class Embedding:
         """The length of a reading."""
         return len(self.unseen)
 
+    @property
+    def feature_scale(self) -> dict[str, str | float]:
+        """The transform under which `decoder` gives the features."""
+        target = {"target_sum": self.transform.target} if self.transform.name == "log1p" else {}
+        return {"transform": self.transform.name, **target}
+
     def read(self, block: Block) -> Readings:
         """Read a block of cells. A row that is all NaN, or an empty cell, reads as NaN."""
         result, rows = Readings.missing(block.shape[0], self.n_dims), has_evidence(block, self.kind)

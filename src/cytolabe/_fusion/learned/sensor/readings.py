@@ -1,0 +1,3 @@
+"""What one assay says of each cell."""
+
+from .embedding import Readings as Readings

@@ -1,0 +1,5 @@
+"""One modality's matrix."""
+
+from .source import Source
+
+Modality = Source
