@@ -1,39 +1,65 @@
-"""The slots of projected genes."""
+"""The slots of projected genes, and what a map's record keeps for projecting them."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
 from .._data.lazy import load_annotations
+from .._spatial.genes.calibration import Blend, Calibration
 from .._transport.plan import SUPPORTED_SHARE
-from .map import StoredMap
 from .record import FORMAT_VERSION
+
+
+def calibration_record(calibration: Calibration | None) -> dict[str, Any]:
+    """What a map's record says of projecting genes; without a search, nothing was calibrated."""
+    if calibration is None:
+        return {"residual_quantiles": np.empty(0)}
+    blend = {
+        "weights": dict(calibration.blend.weights),
+        "residual_quantiles": calibration.blend.residual_quantiles,
+        "held_out_r": calibration.blend.held_out_r,
+    }
+    return {"residual_quantiles": calibration.residual_quantiles, "blend": blend}
+
+
+def read_blend(record: Mapping[str, Any]) -> Blend | None:
+    """The blend that a map chose. Format 1 and maps without a search have none, and give the plan's mean."""
+    if "blend" not in record:
+        return None
+    blend = record["blend"]
+    weights = {name: float(weight) for name, weight in blend["weights"].items()}
+    return Blend(weights, blend["residual_quantiles"], blend["held_out_r"])
 
 
 def write_projection(
     projected: AnnData,
     key: str,
-    stored: StoredMap,
+    record: Mapping[str, Any],
     *,
     mass: np.ndarray,
     reliability: np.ndarray,
     smooth: float,
+    corrected: bool,
     target: float,
 ) -> None:
     """Mark an object of projected genes with where they came from and how far they can be trusted."""
     projected.obs[f"{key}_mass"] = mass
     projected.obs[f"{key}_supported"] = mass >= SUPPORTED_SHARE * mass.mean()
-    projected.var[f"{key}_marker"] = projected.var_names.isin(stored.record["markers"]["cell_name"])
+    projected.var[f"{key}_marker"] = projected.var_names.isin(record["markers"]["cell_name"])
     projected.var[f"{key}_reliability"] = reliability
     projected.uns["projection"] = {
         "format_version": FORMAT_VERSION,
         "atlas_key": key,
-        "fit_id": stored.record["fit_id"],
+        "fit_id": record["fit_id"],
         **{
-            name: stored.record["params"][name]
+            name: record["params"][name]
             for name in ("spatial_key", "library_key")
-            if name in stored.record["params"]
+            if name in record["params"]
         },
         "smooth": smooth,
+        "correct": corrected,
         "target_sum": target,
     }
 

@@ -1,30 +1,33 @@
 """Predict genes' patterns on the tissue."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._data.assays import Assay
 from .._data.atlas import on_sites
-from .._data.expression import Expression, Normalize, dense_tiles
+from .._data.expression import Expression, Normalize
 from .._data.modalities import Data
 from .._data.names import find_genes
+from .._matrix.counts import stored_values, with_values
 from .._numerics.blocks import Block
 from .._runtime.memory import check_fits
-from .._runtime.options import probability, share_or_auto
+from .._runtime.messages import preview
+from .._runtime.options import flag, probability, share_or_auto
 from .._runtime.progress import progress
 from .._runtime.settings import settings
 from .._runtime.tasks import is_dask
 from .._spatial.genes.intervals import half_width
-from .._spatial.genes.projection import GeneSums, Patterns, noise_genes
+from .._spatial.genes.projection import Patterns, Projector
 from .._store.map import read_map
-from .._store.projection import write_projection
+from .._store.projection import read_blend, write_projection
 from .._store.zarr import CHUNK_COLUMNS, streamed
-from .._transport.plan import Plan
 
 _FEWEST_FOR_A_CONSTANT = 20
 
@@ -40,10 +43,11 @@ def project_genes(
     gene_symbols: str | None = None,
     normalize: Normalize = "auto",
     smooth: float | Literal["auto"] = "auto",
+    correct: bool = True,
     store: str | PathLike | None = None,
     atlas_key: str = "atlas",
 ) -> AnnData:
-    """Predict each gene at each site, as the mean over cells weighted by the plan.
+    """Predict each gene at each site, from the cells that were mapped there and the site's own markers.
 
     Parameters
     ----------
@@ -67,6 +71,10 @@ def project_genes(
         `"auto"` normalises counts as the mapping did, and leaves other values as they are.
     smooth
         The share of each value taken from neighbouring sites. `"auto"` is what the mapping chose.
+    correct
+        Correct the pattern by each site's own markers and bring it to scale, with the weights that the
+        mapping chose on held-out markers. `False` gives the plain mean of the cells, weighted by the plan. So
+        does a mapping at a given temperature, which holds no markers out.
     store
         A new zarr store to write the result to as it is computed, so that it need not fit in memory. The
         matrices of the object returned are then Dask arrays that read from it.
@@ -97,13 +105,18 @@ def project_genes(
     >>> cyl.tl.project_genes(adata, atlas, genes=["gap1", "dv1"]).shape
     (3000, 2)
     """
-    stored, assay = read_map(adata, atlas_key), Assay.of(adata, modality, layer)
+    stored = read_map(adata, atlas_key)
+    assay = Assay.of(adata, modality, layer)
     stored.coordinates(atlas)
+    record = stored.record
     share = share_or_auto("smooth", smooth, highest=0.99)
-    share = stored.record["smooth"] if share is None else share
-    width, layers = 0.0, []
+    share = record["smooth"] if share is None else share
+    blend = read_blend(record) if flag("correct", correct) else None
+    width = 0.0
+    layers = []
     if level is not None:
-        width = half_width(probability("level", level), stored.record["residual_quantiles"])
+        quantiles = blend.residual_quantiles if blend else record["residual_quantiles"]
+        width = half_width(probability("level", level), quantiles)
         layers = ["lower", "upper"]
     columns = np.arange(assay.adata.n_vars)
     if genes is not None:
@@ -115,28 +128,29 @@ def project_genes(
         rows = np.flatnonzero(~(stored.empty[assay.rows] | (expression.empty & (assay.adata is not adata))))
         if not len(rows):
             raise ValueError("There is no cell with any expression to project. Check how `adata` was subset.")
-        plan, reliability = stored.plan.select(assay.rows[rows]), np.empty(len(columns))
-        neighbors, noise = stored.sites.neighbors(), noise_genes(len(rows))
+        plan = stored.plain_plan.select(assay.rows[rows])
+        project = Projector(
+            plan, record["temperature"], stored.sites, share, blend.weights if blend else None
+        )
+        reliability = np.empty(len(columns))
         for panel in progress(_panels(projected, expression, len(outputs)), "Panels of genes"):
-            sums = _sum_genes(plan, expression, columns[panel], rows, noise, with_scale=bool(layers))
-            patterns = sums.into_patterns(plan.bias, neighbors, share)
+            patterns = project(partial(_stream, expression, columns[panel], rows), with_scale=bool(layers))
             _keep_constants(patterns, expression, columns[panel], rows)
-            outputs[0][:, panel], reliability[panel], mass = (
-                patterns.means,
-                patterns.reliability,
-                patterns.mass,
-            )
+            outputs[0][:, panel] = patterns.values
+            reliability[panel] = patterns.reliability
+            mass = patterns.mass
             if patterns.scale is not None:
-                outputs[1][:, panel] = patterns.means - width * patterns.scale
-                outputs[2][:, panel] = patterns.means + width * patterns.scale
-            del sums, patterns
+                outputs[1][:, panel] = patterns.values - width * patterns.scale
+                outputs[2][:, panel] = patterns.values + width * patterns.scale
+            del patterns
         write_projection(
             projected,
             atlas_key,
-            stored,
+            record,
             mass=mass,
             reliability=reliability,
             smooth=share,
+            corrected=blend is not None,
             target=expression.target,
         )
     return projected
@@ -164,23 +178,26 @@ def _panels(projected: AnnData, expression: Expression, n_outputs: int) -> list[
     return [slice(start, start + width) for start in range(0, projected.n_vars, width)]
 
 
-def _sum_genes(
-    plan: Plan,
+def _stream(
     expression: Expression,
     columns: np.ndarray,
     rows: np.ndarray,
-    noise: np.ndarray,
-    *,
-    with_scale: bool,
-) -> GeneSums:
-    names, sites, potential = expression.names[columns], plan.site_factors, plan.potential
+    function: Callable,
+    merge: Callable,
+    *per_cell: np.ndarray,
+) -> Any:
+    checked = partial(_if_finite, function, expression.names[columns])
+    return expression.reduce(checked, merge, columns, rows, *per_cell, description="Projecting")
 
-    def of_block(block: Block, factors: np.ndarray, masses: np.ndarray, noise: np.ndarray) -> GeneSums:
-        rows = Plan(factors, sites, potential, masses)
-        return GeneSums.of(rows, dense_tiles(block, names), noise, len(names), with_scale)
 
-    per_cell = plan.cell_factors, plan.masses, noise
-    return expression.reduce(of_block, GeneSums.merged, columns, rows, *per_cell, description="Projecting")
+def _if_finite(function: Callable, names: pd.Index, block: Block, *per_cell: np.ndarray) -> Any:
+    if not np.isfinite(stored_values(block)).all():
+        broken = with_values(block, ~np.isfinite(stored_values(block))).sum(axis=0) > 0
+        raise ValueError(
+            f"There are NaN or infinite values in {preview(names[broken])}. "
+            "Fill them in, or leave these genes out."
+        )
+    return function(block, *per_cell)
 
 
 def _keep_constants(
@@ -189,7 +206,7 @@ def _keep_constants(
     """The same count in many cells is no count of molecules; normalising would only print depth onto it."""
     if expression.target and len(rows) >= _FEWEST_FOR_A_CONSTANT and expression.has_values[rows].all():
         constant = np.flatnonzero(expression.constants[columns])
-        patterns.means[:, constant], patterns.reliability[constant] = (
+        patterns.values[:, constant], patterns.reliability[constant] = (
             expression.constants[columns[constant]],
             0,
         )

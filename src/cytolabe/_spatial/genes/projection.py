@@ -1,83 +1,89 @@
 """Genes' patterns at the sites, with how far each can be trusted."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
+from ..._numerics.blocks import Block
+from ..._transport.operations import Stream
 from ..._transport.plan import Plan
-from ..._transport.site_sums import SiteSums
-from ..tissue import Neighbors
+from ..tissue import Tissue
+from .estimates import Estimates, side_by_side
 from .intervals import local_scale
+from .regression import MarkerRegression
 
-N_NOISE_GENES = 32
-
-
-def noise_genes(n_cells: int) -> np.ndarray:
-    """Random signs, whose patterns show what the sampling of cells alone does."""
-    return np.random.default_rng(0).integers(2, size=(n_cells, N_NOISE_GENES), dtype=np.int8) * np.int8(2) - 1
+_N_NOISE_GENES = 32  # their mean variance is then known to a few per cent
+_LEAST_VARIANCE = 1e-6  # of a gene's mean square; below that it is the rounding of a constant
 
 
 @dataclass(frozen=True)
 class Patterns:
-    """Sites by genes: the means and, if asked for, their `local_scale`; each site's mass; each gene's trust.
+    """Sites by genes: the values and, if asked for, their `local_scale`; each site's mass; each gene's trust.
 
     `reliability` is the share of the pattern's variance beyond what the same values give in random cells.
     """
 
-    means: np.ndarray
+    values: np.ndarray
     scale: np.ndarray | None
     mass: np.ndarray
     reliability: np.ndarray
 
 
 @dataclass(frozen=True)
-class GeneSums:
-    """Sums over some cells. `at_sites` has the genes, perhaps their squares, and the noise genes.
+class Projector:
+    """Projects genes of the plan's cells: a blend of estimates or, without `weights`, the plan's mean."""
 
-    `moments` has the unweighted sums of each gene's powers 0, 1 and 2.
-    """
+    plan: Plan
+    temperature: float
+    tissue: Tissue
+    smooth: float
+    weights: Mapping[str, float] | None
 
-    at_sites: SiteSums
-    moments: np.ndarray
+    def __call__(self, genes: Stream, *, with_scale: bool) -> Patterns:
+        """Read the genes once. The patterns take no more memory than the plan's means of them."""
 
-    @classmethod
-    def of(
-        cls,
-        plan: Plan,
-        tiles: Iterable[tuple[slice, np.ndarray]],
-        noise: np.ndarray,
-        n_genes: int,
-        with_scale: bool,
-    ) -> "GeneSums":
-        """Sum the tiles of the plan's cells."""
-        moments = np.zeros((3, n_genes))
-        moments[0] = len(noise)
+        def with_noise(function: Callable, merge: Callable, *per_cell: np.ndarray) -> Any:
+            return genes(partial(_beside_noise, function), merge, self._noise, *per_cell)
 
-        def widened() -> Iterator[tuple[slice, np.ndarray]]:
-            for cells, tile in tiles:
-                squares = tile**2
-                moments[1:] += tile.sum(axis=0, dtype=np.float64), squares.sum(axis=0, dtype=np.float64)
-                yield cells, np.hstack([tile, squares, noise[cells]] if with_scale else [tile, noise[cells]])
-
-        return cls(plan.site_sums(widened(), n_genes * (1 + with_scale) + N_NOISE_GENES), moments)
-
-    def merged(self, other: "GeneSums") -> "GeneSums":
-        """The sums over the cells of both."""
-        return GeneSums(self.at_sites.merged(other.at_sites), self.moments + other.moments)
-
-    def into_patterns(self, site_bias: np.ndarray, neighbors: Neighbors, smooth: float) -> Patterns:
-        """Average and smooth, in the memory of the sums."""
-        values, mass = self.at_sites.into_means(site_bias)
-        pattern_variance, n_genes = neighbors.smooth_in_place(values, smooth), self.moments.shape[1]
-        means, mean_squares = values[:, :n_genes], values[:, n_genes:-N_NOISE_GENES]
-        overall_mean, overall_square = self.moments[1:] / self.moments[0]
-        variance = np.maximum(overall_square - overall_mean**2, 0)
-        by_chance = variance * pattern_variance[-N_NOISE_GENES:].mean()
-        reliability = (1 - by_chance / (pattern_variance[:n_genes] + 1e-30)) * (
-            variance > 1e-6 * overall_square
-        )
+        found = Estimates.of(self.plan, with_noise, self._regression, with_squares=with_scale)
+        real = np.s_[:-_N_NOISE_GENES]
+        mean_square = found.sums.squares[real] / self.plan.shape[0]
+        variance = np.maximum(mean_square - (found.sums.total[real] / self.plan.shape[0]) ** 2, 0)
         scale = None
-        if mean_squares.size:
-            scale = local_scale(means, mean_squares, np.sqrt(variance, dtype=np.float32))
-        return Patterns(means, scale, mass, reliability.clip(0, 1) + 0.0)
+        if with_scale:
+            means = found.means[:, real].copy()
+            self.tissue.smooth_in_place(means, self.smooth)
+            self.tissue.smooth_in_place(found.mean_squares, self.smooth)
+            scale = local_scale(means, found.mean_squares[:, real], np.sqrt(variance, dtype=np.float32))
+        if self._regression and self.weights:
+            found.blend_in_place(self._regression, self._site_points, self.weights)
+        pattern_variance = self.tissue.smooth_in_place(found.means, self.smooth)
+        by_chance = variance * pattern_variance[-_N_NOISE_GENES:].mean()
+        reliability = np.clip(1 - by_chance / (pattern_variance[real] + 1e-30), 0, 1)
+        reliability[variance <= _LEAST_VARIANCE * mean_square] = 0
+        # A regression can overshoot what any cell holds, and so go below zero.
+        values = np.clip(found.means, found.sums.lowest, found.sums.highest, out=found.means)
+        return Patterns(values[:, real], scale, found.mass, reliability)
+
+    @cached_property
+    def _noise(self) -> np.ndarray:
+        """Genes of random signs, whose patterns show what the sampling of cells alone does."""
+        shape = self.plan.shape[0], _N_NOISE_GENES
+        return np.random.default_rng(0).integers(2, size=shape, dtype=np.int8) * np.int8(2) - 1
+
+    @cached_property
+    def _site_points(self) -> np.ndarray:
+        return self.plan.site_points(self.temperature)
+
+    @cached_property
+    def _regression(self) -> MarkerRegression | None:
+        if self.weights is None:
+            return None
+        return MarkerRegression.fit(self.plan, self._site_points, self.tissue.coordinates)
+
+
+def _beside_noise(function: Callable, block: Block, noise: np.ndarray, *per_cell: np.ndarray) -> Any:
+    return function(side_by_side(block, noise), *per_cell)
