@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .plan import Plan
 
 # Cells' values that come in blocks, from a file or from Dask's workers. `stream(function, merge, *per_cell)`
-# calls `function(block, *its share of each per_cell array)` on each block, and merges the results.
+# calls `function(block, *its share of each per_cell array)` on each block, and merges the results in order.
 Stream: TypeAlias = Callable[..., Any]
 
 
@@ -59,9 +59,17 @@ class RowStats(NamedTuple):
     site: np.ndarray
     spread: np.ndarray
 
+    @classmethod
+    def blank(cls, n_cells: int) -> "RowStats":
+        """Arrays to fill."""
+        return cls(np.empty(n_cells), np.empty(n_cells), np.full(n_cells, -1), np.full(n_cells, np.nan))
+
 
 class Backend(Protocol):
     """Runs a plan's operations, which `Plan` describes."""
+
+    def sampling_error(self, plan: "Plan") -> float:
+        """See `Plan.sampling_error`."""
 
     def logsumexp(self, plan: "Plan") -> np.ndarray:
         """See `Plan.logsumexp`."""

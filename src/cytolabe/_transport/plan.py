@@ -1,7 +1,7 @@
 """A transport plan in factored form, and all that can be asked of it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,7 +10,8 @@ from scipy import sparse
 from .._numerics.blocks import Block
 from .._runtime.threads import all_cores, split
 from .backends.blocks import working_dtype
-from .backends.exact import EXACT, map_products, map_rows
+from .backends.exact import map_products, map_rows
+from .backends.sampled import Sampled
 from .operations import Backend, Regions, RowStats, SiteMeans, Stream
 from .site_sums import SiteSums
 
@@ -23,14 +24,14 @@ class Plan:
     """Each row is `softmax(products + potential)`, where `products = cell_factors @ site_factors.T`.
 
     A closed site has a potential of -inf. Where the cell marginal is relaxed, `cell_mass` is how much each
-    row counts at the sites; its mean is 1. Without a `backend`, one is chosen by the plan's size.
+    row counts at the sites; its mean is 1. The default backend is exact unless both sides are large.
     """
 
     cell_factors: np.ndarray
     site_factors: np.ndarray
     potential: np.ndarray
     cell_mass: np.ndarray | None = None
-    backend: Backend | None = None
+    backend: Backend = field(default_factory=Sampled)
 
     def logsumexp(self) -> np.ndarray:
         """Each row's `logsumexp(products + potential)`."""
@@ -40,13 +41,13 @@ class Plan:
         """Each cell's mean of the sites' values, weighted by its row; in float64 only if they are."""
         if values.ndim == 1:
             return self.apply(values[:, None])[:, 0]
-        return self._backend.apply(self, values)
+        return self.backend.apply(self, values)
 
     def apply_transposed(self, values: Block | Stream | None = None) -> SiteMeans:
         """Each site's mean of the cells' values (cells x any), weighted by the plan; and its mass."""
         if values is None:
             values = np.empty((self.shape[0], 0), np.float32)
-        return self._backend.apply_transposed(self, values)
+        return self.backend.apply_transposed(self, values)
 
     def row_stats(
         self,
@@ -59,25 +60,29 @@ class Plan:
 
         `peak_bias` is the potential by default. Only with `regions` are the cells located.
         """
-        return self._backend.row_stats(self, self.potential if peak_bias is None else peak_bias, regions, out)
+        return self.backend.row_stats(self, self.potential if peak_bias is None else peak_bias, regions, out)
 
     def top_k(self, k: int) -> sparse.csr_array:
         """Each row's `k` largest entries."""
         if not self.shape[0]:
             return sparse.csr_array(self.shape, dtype=np.float32)
-        return self._backend.top_k(self, min(k, self.shape[1]))
+        return self.backend.top_k(self, min(k, self.shape[1]))
 
     def above(self, threshold: float) -> sparse.csr_array:
         """Which open sites have at least this probability, and always each row's likeliest."""
         if not self.shape[0]:
             return sparse.csr_array(self.shape, dtype=bool)
-        return self._backend.above(self, threshold)
+        return self.backend.above(self, threshold)
 
     def rows(self) -> np.ndarray:
         """The plan as a float32 matrix, which is always exact."""
         matrix = np.empty(self.shape, np.float32)
         map_rows(self, matrix.__setitem__, "Building the plan")
         return matrix
+
+    def sampling_error(self) -> float:
+        """The mean relative error of the operations' sums over a row, measured on exact rows; 0 if exact."""
+        return self.backend.sampling_error(self)
 
     def select(self, cells: np.ndarray | slice) -> "Plan":
         """The plan of some of the cells; their rows do not change."""
@@ -126,12 +131,8 @@ class Plan:
         return (np.log(self.masses + 1e-300) - log_normalisers).astype(self.dtype)
 
     @cached_property
-    def _backend(self) -> Backend:
-        return self.backend or EXACT
-
-    @cached_property
     def _log_normalisers(self) -> np.ndarray:
-        return self._backend.logsumexp(self)
+        return self.backend.logsumexp(self)
 
     # Superseded, and kept only until their callers have moved.
 

@@ -1,6 +1,8 @@
 """Entropic optimal transport between two point clouds under squared distance."""
 
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -14,15 +16,19 @@ from .._runtime.progress import progress
 from .._runtime.threads import all_cores
 from .backends.blocks import working_dtype
 from .backends.dask import ClusterKernel
+from .backends.exact import EXACT
 from .backends.kernel import Kernel
+from .backends.sampled import Effort, Sampled, SampledKernel, TooSharpError, is_large
 from .descent import Point, minimise
 from .plan import Plan
 
 TOLERANCE = 1e-4
 MAX_PASSES = 2000
 
-_COOLING = 4.0
-_WARM_UP_TOLERANCE = 2e-2
+_SAMPLED_TOLERANCE = 1e-2  # about the error of a sampled pass, below which further passes fit only that
+_MOST_SAMPLED_PASSES = 60  # a warm plan takes about 6
+_COOLING = 4.0  # from one level of annealing to the next
+_WARM_UP_TOLERANCE = 2e-2  # at the last level before the final one
 _EASY_LOGIT_GAP = 50.0  # up to here, a direct solve was measured to beat annealing
 
 
@@ -53,6 +59,7 @@ class Solver:
     The potential is `log(density) + dual - |site|^2 / T`. A relaxed marginal is a penalty of
     `T (1 - relax) / relax` times the KL divergence of the sites' shares from `density`, which must be
     positive and sum to 1. `relax_cells` does the same for the cells' masses, which are otherwise all 1.
+    Between solves, a more precise `kernel` can take over.
     """
 
     def __init__(
@@ -63,8 +70,12 @@ class Solver:
         density: np.ndarray,
         relax_cells: float = 0.0,
     ) -> None:
-        self._relax_cells, self._cell_mass = relax_cells, np.ones(len(cells))
-        self._kernel, self._cells, self._sites, self._density = kernel, cells, sites, density
+        self.kernel = kernel
+        self._cells = cells
+        self._sites = sites
+        self._density = density
+        self._relax_cells = relax_cells
+        self._cell_mass = np.ones(len(cells))
         self._squared_norms = squared_norms(sites)
         self._temperature: float | None = None
         self._dual_in_cost_units = np.zeros(len(sites))
@@ -117,9 +128,10 @@ class Solver:
         *,
         on_pass: Callable[[], object],
     ) -> tuple[Plan, Point, int]:
-        free, density = self.free_potential(temperature), self._density
+        free = self.free_potential(temperature)
+        density = self._density
         site_factors = self._sites * self._sites.dtype.type(2 / temperature)
-        self._kernel.load(self._cells, site_factors)
+        self.kernel.load(self._cells, site_factors)
 
         def evaluate(dual: np.ndarray) -> Point:
             received, log_normaliser = self._sweep(free + dual, temperature)
@@ -139,20 +151,21 @@ class Solver:
         point, passes = minimise(
             evaluate, start, damping=1 - relax, tolerance=tolerance, max_passes=max_passes
         )
-        self._temperature, self._dual_in_cost_units = temperature, point.dual * temperature
+        self._temperature = temperature
+        self._dual_in_cost_units = point.dual * temperature
         cell_mass = self._cell_mass if self._relax_cells else None
         return Plan(self._cells, site_factors, free + point.dual, cell_mass), point, passes
 
     def _sweep(self, potential: np.ndarray, temperature: float) -> tuple[np.ndarray, float]:
         """The sites' shares, and the cells' part of the objective."""
-        received, log_normalisers = self._kernel.sweep(potential, self._cell_mass)
+        received, log_normalisers = self.kernel.sweep(potential, self._cell_mass)
         if not self._relax_cells:
             return received, log_normalisers.mean()
         # The masses follow from the normalisers, so the shares take a second pass.
         log_mass = self._relax_cells * (log_normalisers - squared_norms(self._cells) / temperature)
         log_mean = np.logaddexp.reduce(log_mass) - np.log(len(log_mass))
         self._cell_mass = np.exp(log_mass - log_mean)
-        return self._kernel.sweep(potential, self._cell_mass)[0], log_mean / self._relax_cells
+        return self.kernel.sweep(potential, self._cell_mass)[0], log_mean / self._relax_cells
 
 
 def check_device(device: str) -> None:
@@ -169,7 +182,7 @@ def solve(
     density: np.ndarray | None = None,
     relax: float = 0.0,
     relax_cells: float = 0.0,
-    tolerance: float = TOLERANCE,
+    tolerance: float | None = None,
     max_passes: int = MAX_PASSES,
     device: str = "cpu",
     kernel: ClusterKernel | None = None,
@@ -179,47 +192,92 @@ def solve(
     Each site receives cells in proportion to `density` (equally by default), strictly at `relax=0`; at
     `relax=1` the density is only a prior. A site of zero density receives exactly nothing. A `kernel` takes
     the place of the CPU's.
+
+    Without a `tolerance`, a large problem is solved on sampled pairs. With one, the marginal meets it over
+    all the pairs, and the plan's operations are exact too.
     """
     density = np.ones(len(sites)) if density is None else density
     is_open = density > 0
-    problem = cells, sites if is_open.all() else sites[is_open], density[is_open] / density.sum(), relax_cells
+    open_sites = sites if is_open.all() else sites[is_open]
     if device == "cuda" and working_dtype(cells, sites * (2 / temperature)) != np.float32:
         logger.warning("A plan this cold needs float64, so it is solved on the CPU.")
         device = "cpu"
+    sampled = Sampled(kernel, kernel.map_tiles) if kernel else Sampled()
     with all_cores() as threads:
+        solver = Solver(
+            kernel or Kernel(threads), cells, open_sites, density[is_open] / density.sum(), relax_cells
+        )
+        stages = _Stages(solver, temperature, relax, max_passes)
         if device == "cuda":
-            solution = _solve_on_gpu(
-                problem, temperature, relax=relax, tolerance=tolerance, max_passes=max_passes
+            solution = _solve_on_gpu(stages, tolerance or TOLERANCE)
+        elif _is_worth_sampling(len(cells), len(open_sites)):
+            solution = _solve_large(
+                stages, SampledKernel(sampled, cells, open_sites, Effort.rough()), tolerance
             )
         else:
-            solver = Solver(kernel or Kernel(threads), *problem)
-            solution = solver.solve(temperature, relax=relax, tolerance=tolerance, max_passes=max_passes)
-    solution = replace(solution, plan=replace(solution.plan, backend=kernel))
+            solution = stages.run(tolerance or TOLERANCE)
+    plan = solution.plan.on(sampled if tolerance is None else kernel or EXACT)
     if is_open.all():
-        return solution
-    potential, shares = np.full(len(sites), -np.inf), np.zeros(len(sites))
-    potential[is_open], shares[is_open] = solution.plan.potential, solution.site_shares
-    plan = replace(solution.plan, site_factors=sites * sites.dtype.type(2 / temperature), potential=potential)
+        return replace(solution, plan=plan)
+    potential = np.full(len(sites), -np.inf)
+    potential[is_open] = plan.potential
+    shares = np.zeros(len(sites))
+    shares[is_open] = solution.site_shares
+    plan = replace(plan, site_factors=sites * sites.dtype.type(2 / temperature), potential=potential)
     return replace(solution, plan=plan, site_shares=shares)
 
 
-def _solve_on_gpu(
-    problem: tuple[np.ndarray, np.ndarray, np.ndarray, float],
-    temperature: float,
-    *,
-    relax: float,
-    tolerance: float,
-    max_passes: int,
-) -> Solution:
+@dataclass
+class _Stages:
+    """Solves of one problem, each more precise than the one before, that share a budget of passes."""
+
+    solver: Solver
+    temperature: float
+    relax: float
+    max_passes: int
+    passes: int = 0
+
+    def run(self, tolerance: float, most_passes: int = sys.maxsize) -> Solution:
+        allowed = min(most_passes, self.max_passes - self.passes)
+        solution = self.solver.solve(
+            self.temperature, relax=self.relax, tolerance=tolerance, max_passes=allowed
+        )
+        self.passes += solution.passes
+        return replace(solution, passes=self.passes)
+
+    def come_near(self, tolerance: float, most_passes: int = sys.maxsize) -> None:
+        """Spend at most half of the passes that are left; a free marginal needs none."""
+        if self.relax < 1 and (allowed := min(most_passes, (self.max_passes - self.passes) // 2)):
+            self.run(tolerance, allowed)
+
+
+def _is_worth_sampling(n_cells: int, n_sites: int) -> bool:
+    """A smaller kernel fits the default memory, and then an exact pass costs less than a sampled one."""
+    return is_large(n_cells, n_sites) and n_cells * n_sites > (5 * Effort.full().partners) ** 2
+
+
+def _solve_large(stages: _Stages, kernel: SampledKernel, tolerance: float | None) -> Solution:
+    """Come near on few pairs, and finish on more: on all, if there is a `tolerance` or sampling fails."""
+    exact_kernel = stages.solver.kernel
+    stages.solver.kernel = kernel
+    with suppress(TooSharpError):
+        stages.come_near(2 * _SAMPLED_TOLERANCE, _MOST_SAMPLED_PASSES)
+        if tolerance is None:
+            kernel.effort = Effort.full()
+            solution = stages.run(_SAMPLED_TOLERANCE, _MOST_SAMPLED_PASSES)
+            if solution.converged or stages.passes >= stages.max_passes:
+                error = np.hypot(solution.marginal_error, kernel.error) if stages.relax < 1 else 0
+                return replace(solution, marginal_error=float(error))
+    stages.solver.kernel = exact_kernel
+    return stages.run(tolerance or TOLERANCE)
+
+
+def _solve_on_gpu(stages: _Stages, tolerance: float) -> Solution:
     """Come near in half precision, at a third of the cost a pass, and finish in full precision."""
     from .backends.cuda import CudaKernel
 
-    kernel = CudaKernel()
-    solve_once = partial(Solver(kernel, *problem).solve, temperature, relax=relax, tolerance=tolerance)
-    rough_passes = 0
-    if relax < 1 and max_passes > 1:
-        kernel.is_rough = True
-        rough_passes = solve_once(tolerance=max(tolerance, TOLERANCE) / 2, max_passes=max_passes // 2).passes
-        kernel.is_rough = False
-    solution = solve_once(max_passes=max_passes - rough_passes)
-    return replace(solution, passes=solution.passes + rough_passes)
+    kernel = stages.solver.kernel = CudaKernel()
+    kernel.is_rough = True
+    stages.come_near(max(tolerance, TOLERANCE) / 2)
+    kernel.is_rough = False
+    return stages.run(tolerance)

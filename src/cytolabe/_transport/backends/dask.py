@@ -11,13 +11,16 @@ from scipy import sparse
 
 from ..._numerics.blocks import Block
 from ..._runtime.tasks import compute, persist, reduce, shared, task
-from ..._runtime.threads import all_cores
+from ..._runtime.threads import all_cores, split
 from ..operations import Regions, RowStats, SiteMeans, Stream
 from ..plan import Plan
 from .exact import EXACT
 from .kernel import Kernel
+from .tiles import Tile
 
 Result = TypeVar("Result")
+
+_TILES_PER_TASK = 32  # about a quarter of a second, against which a task's overhead is small
 
 
 class ClusterKernel:
@@ -33,6 +36,7 @@ class ClusterKernel:
         self._points = persist(tasks, "Reading markers")
         self._has_masses = has_masses
         self._gathered: np.ndarray | None = None
+        self._sent: list[tuple[np.ndarray, Any]] = []
 
     def gather(self) -> np.ndarray:
         """All the points, which the result has to hold."""
@@ -55,13 +59,17 @@ class ClusterKernel:
         means = compute([reduce(operator.add, tasks)])[0] / len(cell_mass)
         return means[:-1], means[-1:]
 
+    def sampling_error(self, plan: Plan) -> float:
+        """None."""
+        return 0.0
+
     def logsumexp(self, plan: Plan) -> np.ndarray:
         """See `Plan.logsumexp`."""
-        return np.concatenate(self.map(Plan.logsumexp, plan, "Normalising the plan"))
+        return np.concatenate(self._map(Plan.logsumexp, plan, "Normalising the plan"))
 
     def apply(self, plan: Plan, values: Block) -> np.ndarray:
         """See `Plan.apply`."""
-        return np.concatenate(self.map(partial(Plan.apply, values=values), plan, "Averaging over sites"))
+        return np.concatenate(self._map(partial(Plan.apply, values=values), plan, "Averaging over sites"))
 
     def apply_transposed(self, plan: Plan, values: Block | Stream) -> SiteMeans:
         """It runs where the values are: here, or on the workers that stream them."""
@@ -73,24 +81,46 @@ class ClusterKernel:
         """See `Plan.row_stats`."""
         if out is not None:
             out[:] = plan.rows()
-        parts = self.map(partial(Plan.row_stats, peak_bias=peak_bias, regions=regions), plan, "Placing cells")
+        parts = self._map(
+            partial(Plan.row_stats, peak_bias=peak_bias, regions=regions), plan, "Placing cells"
+        )
         return RowStats(*map(np.concatenate, zip(*parts, strict=True)))
 
     def top_k(self, plan: Plan, k: int) -> sparse.csr_array:
         """See `Plan.top_k`."""
-        return sparse.vstack(self.map(partial(Plan.top_k, k=k), plan, "Ranking sites"), format="csr")
+        return sparse.vstack(self._map(partial(Plan.top_k, k=k), plan, "Ranking sites"), format="csr")
 
     def above(self, plan: Plan, threshold: float) -> sparse.csr_array:
         """See `Plan.above`."""
-        parts = self.map(partial(Plan.above, threshold=threshold), plan, "Finding sites")
+        parts = self._map(partial(Plan.above, threshold=threshold), plan, "Finding sites")
         return sparse.vstack(parts, format="csr")
 
-    def map(self, operation: Callable[[Plan], Result], plan: Plan, description: str) -> list[Result]:
+    def map_tiles(
+        self,
+        function: Callable[..., Any],
+        tiles: list[Tile],
+        rows: np.ndarray,
+        columns: np.ndarray,
+        description: str,
+    ) -> list[Any]:
+        """The workers' `MapTiles`. A tile draws on all of both sides, which each worker is sent once."""
+        self._sent = [(side, self._sent_as(side)) for side in (rows, columns)]
+        sides = [sent for _, sent in self._sent]
+        call = shared(function)
+        batches = [shared(tiles[some]) for some in split(len(tiles), _TILES_PER_TASK)]
+        results = compute([task(_on_tiles, call, batch, *sides) for batch in batches], description)
+        return [result for batch in results for result in batch]
+
+    def _sent_as(self, side: np.ndarray) -> Any:
+        earlier = [sent for known, sent in self._sent if known is side]
+        return (earlier or persist([shared(side)]))[0]
+
+    def _map(self, operation: Callable[[Plan], Result], plan: Plan, description: str) -> list[Result]:
         """Apply `operation` to blocks of the plan's rows; here, if its cells are not those of the workers."""
         if plan.cell_factors is not self._gathered:
-            return [operation(replace(plan, backend=None))]
+            return [operation(plan.on(EXACT))]
         call = shared(operation)
-        no_cells = shared(Plan(np.empty(0), plan.site_factors, plan.potential))
+        no_cells = shared(Plan(np.empty(0), plan.site_factors, plan.potential, backend=EXACT))
         return compute([task(_on_rows, call, no_cells, points) for points in self._points], description)
 
 
@@ -107,6 +137,10 @@ def _sweep(
 def _summed_sweep(cells: np.ndarray, sites: np.ndarray, potential: np.ndarray) -> np.ndarray:
     sums, log_normalisers = _sweep(cells, sites, potential, np.ones(len(cells)))
     return np.append(sums, log_normalisers.sum())
+
+
+def _on_tiles(function: Callable[..., Result], tiles: list[Tile], *sides: np.ndarray) -> list[Result]:
+    return [function(tile, *sides) for tile in tiles]
 
 
 def _on_rows(function: Callable[[Plan], Result], plan: Plan, cells: np.ndarray) -> Result:

@@ -26,6 +26,10 @@ Result = TypeVar("Result")
 class Exact:
     """Computes the plan a block at a time, and keeps none."""
 
+    def sampling_error(self, plan: "Plan") -> float:
+        """None."""
+        return 0.0
+
     def logsumexp(self, plan: "Plan") -> np.ndarray:
         """See `Plan.logsumexp`."""
         nothing = np.empty((plan.shape[1], 0), np.float32)
@@ -48,8 +52,8 @@ class Exact:
         self, plan: "Plan", peak_bias: np.ndarray, regions: Regions | None, out: np.ndarray | None
     ) -> RowStats:
         """See `Plan.row_stats`."""
-        n_cells = plan.shape[0]
-        stats = RowStats(np.empty(n_cells), np.empty(n_cells), np.full(n_cells, -1), np.full(n_cells, np.nan))
+        stats = RowStats.blank(plan.shape[0])
+        certain = np.ones(plan.shape[1], np.float32)
         axes = np.empty(0) if regions is None else site_axes(regions)
         highest = peak_bias.max()
         lowered = (peak_bias - highest).astype(plan.dtype)
@@ -58,7 +62,7 @@ class Exact:
             stats.entropy[rows], peaks = normalise_rows(block, plan.bias, lowered)
             stats.peak[rows] = peaks + highest
             if regions is not None:
-                stats.site[rows], stats.spread[rows] = locate(block, regions, axes)
+                stats.site[rows], stats.spread[rows] = locate(block, regions, axes, certain)
             if out is not None:
                 out[rows] = block
 

@@ -46,12 +46,17 @@ def site_axes(regions: Regions) -> np.ndarray:
     return axes
 
 
-def locate(block: np.ndarray, regions: Regions, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's likeliest site in its likeliest region, and the spread about it."""
-    sums, peaks = _region_sums_and_peaks(block, regions.sites, regions.starts)
+def locate(
+    block: np.ndarray, regions: Regions, axes: np.ndarray, chance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's likeliest site in its likeliest region, and the spread about it.
+
+    The entry of `regions.sites[k]` stands for `1 / chance[k]` sites.
+    """
+    sums, peaks = _region_sums_and_peaks(block, regions.sites, regions.starts, chance)
     # The blurred mass has the say, so that neither a lone fluke nor the gap between two stripes wins.
     region = (peaks * np.square(np.square(sums @ regions.blur))).argmax(axis=1)
-    return _site_and_spread(block, region, regions.sites, regions.starts, axes)
+    return _site_and_spread(block, region, regions.sites, regions.starts, chance, axes)
 
 
 def largest_entries(block: np.ndarray, k: int) -> sparse.csr_array:
@@ -70,7 +75,7 @@ def entries_above(block: np.ndarray, threshold: float, is_open: np.ndarray) -> s
 
 @compiled
 def _region_sums_and_peaks(
-    block: np.ndarray, sites: np.ndarray, starts: np.ndarray
+    block: np.ndarray, sites: np.ndarray, starts: np.ndarray, chance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     shape = len(block), len(starts) - 1
     sums = np.empty(shape, np.float32)
@@ -81,7 +86,7 @@ def _region_sums_and_peaks(
             total = peak = block.dtype.type(0)
             for k in range(starts[region], starts[region + 1]):
                 total += row[sites[k]]
-                peak = larger(peak, row[sites[k]])
+                peak = larger(peak, row[sites[k]] * chance[k])
             sums[i, region] = total
             peaks[i, region] = peak
     return sums, peaks
@@ -89,7 +94,12 @@ def _region_sums_and_peaks(
 
 @compiled
 def _site_and_spread(
-    block: np.ndarray, region: np.ndarray, members: np.ndarray, starts: np.ndarray, axes: np.ndarray
+    block: np.ndarray,
+    region: np.ndarray,
+    members: np.ndarray,
+    starts: np.ndarray,
+    chance: np.ndarray,
+    axes: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     sites = np.zeros(len(block), np.int64)
     spreads = np.empty(len(block))
@@ -99,10 +109,11 @@ def _site_and_spread(
     slide = axes[3]
     for i in range(len(block)):
         row = block[i]
-        site = members[starts[region[i]]]
+        best = starts[region[i]]
         for k in range(starts[region[i]], starts[region[i] + 1]):
-            if row[members[k]] > row[site]:
-                site = members[k]
+            if row[members[k]] * chance[k] > row[members[best]] * chance[best]:
+                best = k
+        site = members[best]
         x0, y0, z0, slide0 = axes[:, site]
         squared = total = block.dtype.type(0)
         for j in range(len(row)):

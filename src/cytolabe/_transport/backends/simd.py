@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..._runtime.compiler import compiled
 
 # Entries this far below their row's peak become exactly 0, which also keeps slow subnormals out.
 LOG_FLOOR = -60.0
+LANES = 64  # float32 sums that fit in half of AVX2's registers
 
 
 def _larger(_context: Any, first: Any, _second: Any) -> tuple[Any, Callable]:
@@ -25,6 +28,39 @@ def _larger(_context: Any, first: Any, _second: Any) -> tuple[Any, Callable]:
 
 
 larger: Any = intrinsic(_larger)
+
+
+def _gathered_sum(
+    _context: Any, out: Any, table: Any, indices: Any, factors: Any, _start: Any, _stop: Any
+) -> tuple[Any, Callable]:
+    """`out[:] = factors[start:stop] @ table[indices[start:stop]]`, for float32 rows of `LANES`.
+
+    Written as a loop over arrays, the sums would be stored and loaded again at every step.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: tuple) -> None:
+        out, table, indices, factors = (
+            context.make_array(kind)(context, builder, array).data
+            for kind, array in zip(signature.args[:4], arguments, strict=False)
+        )
+        start, stop = arguments[4:]
+        row = ir.VectorType(ir.FloatType(), LANES)
+        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+        rows = builder.bitcast(table, row.as_pointer())
+        total = cgutils.alloca_once_value(builder, ir.Constant(row, None))
+        with cgutils.for_range(builder, stop, start=start) as loop:
+            index = builder.load(builder.gep(indices, [loop.index]))
+            factor = builder.load(builder.gep(factors, [loop.index]))
+            factor = builder.insert_element(ir.Constant(row, None), factor, ir.IntType(32)(0))
+            factor = builder.shuffle_vector(factor, factor, first_lane)
+            term = builder.fmul(factor, builder.load(builder.gep(rows, [index]), align=4), flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        builder.store(builder.load(total), builder.bitcast(out, row.as_pointer()), align=4)
+
+    return types.void(out, table, indices, factors, types.intp, types.intp), emit
+
+
+gathered_sum: Any = intrinsic(_gathered_sum)
 
 
 @compiled

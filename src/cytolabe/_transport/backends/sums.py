@@ -5,6 +5,7 @@ With the cells as rows, that is the plan applied to the sites' values; with the 
 
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,11 +15,14 @@ from ..._runtime.compiler import compiled
 from ..._runtime.progress import progress
 from ..._runtime.settings import settings
 from ..._runtime.threads import all_cores, split
-from .simd import exponentiate
+from .simd import LANES, exponentiate, gathered_sum
 
 _TILE_ROWS = 512
 _TILE_COLUMNS = 2048
 _NO_WEIGHT = -1e30  # in place of log(0), so that a tile of closed sites still has a peak
+_DENSEST_SPARSE = 0.3  # share of non-zeros, from which BLAS is faster though it multiplies the zeros too
+
+ValueTile: TypeAlias = np.ndarray | sparse.csc_array
 
 
 @dataclass(frozen=True)
@@ -45,24 +49,23 @@ class WeightedSums:
         """Sum the columns' `values` with the log weights `rows @ columns.T + bias`, as precise as `bias`."""
         sums = cls.zeros(len(rows), values)
         rows = rows.astype(bias.dtype, copy=False)
-        longest = int(np.clip(settings.memory // (64 * values.shape[1] + 1), 1, _TILE_COLUMNS))
 
-        def add(some: slice, tile: np.ndarray, at: slice) -> None:
+        def add(some: slice, tile: ValueTile, at: slice) -> None:
             sums.add(at, rows[at] @ columns[some].T, bias[some], tile)
 
         with all_cores() as threads:
             groups = threads.rounds(split(len(rows), _TILE_ROWS, threads.count))
-            for some in progress(split(len(columns), longest), description):
-                tile = values[some].toarray() if sparse.issparse(values) else values[some]
+            for some in progress(column_spans(len(columns), values), description):
+                tile = as_tile(values[some])
                 for group in groups:
                     threads.map(partial(add, some, tile), group)
         return sums
 
-    def add(self, at: slice, products: np.ndarray, bias: np.ndarray, values: np.ndarray) -> None:
+    def add(self, at: slice, products: np.ndarray, bias: np.ndarray, values: ValueTile) -> None:
         """Add columns whose log weights `at` some rows are `products + bias`; overwrites `products`."""
         dtype = self.values.dtype
         peak, weight = exponentiate(products, np.maximum(bias, _NO_WEIGHT))
-        totals = products.astype(dtype, copy=False) @ values.astype(dtype, copy=False)
+        totals = _times(products.astype(dtype, copy=False), values.astype(dtype, copy=False))
         _absorb(self.values[at], self.weight[at], self.peak[at], totals, weight, peak)
 
     def merged(self, other: "WeightedSums") -> "WeightedSums":
@@ -79,6 +82,53 @@ class WeightedSums:
     def into_means(self) -> np.ndarray:
         """The weighted means, in the memory of the sums."""
         return np.divide(self.values, self.weight.astype(self.values.dtype)[:, None], out=self.values)
+
+
+def column_spans(n_columns: int, values: Block) -> list[slice]:
+    """Runs of columns whose values fit the memory setting even when dense."""
+    return split(n_columns, int(np.clip(settings.memory // (32 * values.shape[1] + 1), 1, _TILE_COLUMNS)))
+
+
+def as_tile(values: Block) -> ValueTile:
+    """Some columns' values, in the form in which they are multiplied fastest."""
+    if isinstance(values, np.ndarray):
+        return values
+    is_sparse = values.nnz < _DENSEST_SPARSE * np.prod(values.shape) and values.dtype != np.float64
+    return sparse.csc_array(values) if is_sparse else values.toarray()
+
+
+def _times(weights: np.ndarray, values: ValueTile) -> np.ndarray:
+    if isinstance(values, np.ndarray):
+        return weights @ values
+    return _times_sparse(weights, values.data, values.indices, values.indptr)
+
+
+@compiled
+def _times_sparse(
+    weights: np.ndarray, data: np.ndarray, indices: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """`weights @ values` for CSC values, a few rows at a time so that their sums stay in registers."""
+    n_rows, n_columns = weights.shape
+    n_values = len(starts) - 1
+    result = np.empty((n_rows, n_values), np.float32)
+    storage = np.zeros((n_columns + 1) * LANES, np.float32)
+    skipped = -np.int64(storage.ctypes.data) % 64 // 4  # a load across two cache lines takes twice as long
+    turned = storage[skipped : skipped + n_columns * LANES].reshape(n_columns, LANES)
+    sums = np.empty((LANES, LANES), np.float32)
+    for first in range(0, n_rows, LANES):
+        n_lanes = min(LANES, n_rows - first)
+        for start in range(0, n_columns, LANES):
+            for lane in range(n_lanes):
+                for j in range(start, min(start + LANES, n_columns)):
+                    turned[j, lane] = weights[first + lane, j]
+        for start in range(0, n_values, LANES):
+            width = min(LANES, n_values - start)
+            for k in range(width):
+                gathered_sum(sums[k], turned, indices, data, starts[start + k], starts[start + k + 1])
+            for lane in range(n_lanes):
+                for k in range(width):
+                    result[first + lane, start + k] = sums[k, lane]
+    return result
 
 
 @compiled

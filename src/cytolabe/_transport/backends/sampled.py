@@ -1,0 +1,306 @@
+"""A large plan's operations in linear time, over the pairs that `tiles` draws."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from ..._numerics.blocks import Block
+from ..._runtime.progress import progress
+from ..._runtime.settings import settings
+from ..._runtime.threads import all_cores, split
+from ..operations import Backend, Regions, RowStats, SiteMeans, Stream
+from .blocks import working_dtype
+from .exact import EXACT
+from .rows import locate, normalise_rows, site_axes
+from .sums import WeightedSums, as_tile, column_spans
+from .tiles import Tile, cluster_rows, draw_tiles, error_of
+
+if TYPE_CHECKING:
+    from ..plan import Plan
+
+# These two hold held-out r within 0.001 of the exact plan's.
+PARTNERS = 4096
+_LARGEST_ERROR = 0.03
+_LARGEST_SHARE = 0.5  # of the pairs, from which sampling saves nothing
+
+# `map_tiles(function, tiles, rows, columns, description)` yields `function(tile, rows, columns)` in order.
+MapTiles: TypeAlias = Callable[[Callable[..., Any], list[Tile], np.ndarray, np.ndarray, str], Iterable[Any]]
+
+
+class Effort(NamedTuple):
+    """How closely a plan is sampled.
+
+    Each point of the larger side meets `partners` of the other. They are doubled until a row's total weight
+    is off by at most `largest_error` on average, which takes as many however large the plan is.
+    """
+
+    partners: int
+    largest_error: float
+
+    @classmethod
+    def full(cls) -> "Effort":
+        """That of every result."""
+        return cls(PARTNERS, _LARGEST_ERROR)
+
+    @classmethod
+    def rough(cls) -> "Effort":
+        """A quarter of the pairs, which doubles the error."""
+        return cls(PARTNERS // 4, 2 * _LARGEST_ERROR)
+
+
+def is_large(n_cells: int, n_sites: int) -> bool:
+    """Whether a plan of this size is sampled."""
+    return _LARGEST_SHARE * min(n_cells, n_sites) > PARTNERS
+
+
+def on_threads(
+    function: Callable[..., Any], tiles: list[Tile], rows: np.ndarray, columns: np.ndarray, description: str
+) -> Iterator[Any]:
+    """The `MapTiles` of this process."""
+    with all_cores() as threads:
+        # Each thread takes a few tiles at a time, which evens out their sizes.
+        batches = [tiles[some] for some in split(len(tiles), 4, threads.count)]
+        for group in progress(threads.rounds(batches), description):
+            for results in threads.map(
+                lambda batch: [function(each, rows, columns) for each in batch], group
+            ):
+                yield from results
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The tiles of one side against the other, drawn at this `bias`, and their error on exact rows."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    bias: np.ndarray
+    tiles: list[Tile]
+    error: float
+    map_tiles: MapTiles
+
+    def map(self, function: Callable[..., Any], description: str) -> Iterator[tuple[np.ndarray, Any]]:
+        """Yield each tile's rows with `function(tile, rows, columns)`."""
+        results = self.map_tiles(function, self.tiles, self.rows, self.columns, description)
+        return zip((tile.rows for tile in self.tiles), results, strict=True)
+
+    def sums(self, bias: np.ndarray, values: Block | None, description: str) -> WeightedSums:
+        """Estimate `WeightedSums.of`."""
+        values = np.empty((len(bias), 0), np.float32) if values is None else values
+        sums = WeightedSums.zeros(len(self.rows), values)
+        for rows, part in self.map(partial(_tile_sums, bias, values), description):
+            sums.values[rows] = part.values
+            sums.weight[rows] = part.weight
+            sums.peak[rows] = part.peak
+        return sums
+
+
+class Sampled:
+    """The default backend. It hands a plan to `exact` if it is small, or too sharp to be sampled.
+
+    It remembers how it clustered and paired each side, for the plans that share those factors.
+    """
+
+    def __init__(self, exact: Backend = EXACT, map_tiles: MapTiles = on_threads) -> None:
+        self._exact = exact
+        self._map_tiles = map_tiles
+        self._clusters: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._pairs: dict[str, Pairs | None] = {}
+
+    def clusters(self, side: str, points: np.ndarray) -> np.ndarray:
+        """The cluster of each of the `"cells"` or `"sites"`."""
+        if side not in self._clusters or self._clusters[side][0] is not points:
+            self._clusters[side] = points, cluster_rows(points)
+        return self._clusters[side][1]
+
+    def draw(
+        self, clusters: np.ndarray, rows: np.ndarray, columns: np.ndarray, bias: np.ndarray, effort: Effort
+    ) -> Pairs | None:
+        """As many pairs as the error calls for; `None` if those are too many to save any time."""
+        share = effort.partners / min(len(rows), len(columns))
+        while share < _LARGEST_SHARE:
+            tiles = draw_tiles(clusters, rows, columns, bias, share)
+            if (error := error_of(tiles, rows, columns, bias)) <= effort.largest_error:
+                return Pairs(rows, columns, bias, tiles, error, self._map_tiles)
+            share *= 2
+        return None
+
+    def sampling_error(self, plan: "Plan") -> float:
+        """See `Plan.sampling_error`."""
+        return pairs.error if (pairs := self._of_cells(plan)) else 0.0
+
+    def logsumexp(self, plan: "Plan") -> np.ndarray:
+        """See `Plan.logsumexp`."""
+        if not (pairs := self._of_cells(plan)):
+            return self._exact.logsumexp(plan)
+        return pairs.sums(plan.bias, None, "Normalising the plan").log_weight + plan.potential.max()
+
+    def apply(self, plan: "Plan", values: Block) -> np.ndarray:
+        """See `Plan.apply`."""
+        if not (pairs := self._of_cells(plan)):
+            return self._exact.apply(plan, values)
+        return pairs.sums(plan.bias, values, "Averaging over sites").into_means()
+
+    def apply_transposed(self, plan: "Plan", values: Block | Stream) -> SiteMeans:
+        """See `Plan.apply_transposed`; a stream is gathered, as each tile draws on all of the cells."""
+        if not (pairs := self._of_sites(plan)):
+            return self._exact.apply_transposed(plan, values)
+        if callable(values):
+            values = _stacked(values(_listed, operator.add))
+        sums = pairs.sums(pairs.bias, values, "Averaging over cells")
+        return SiteMeans(sums.into_means(), np.exp(sums.log_weight + plan.bias))
+
+    def row_stats(
+        self, plan: "Plan", peak_bias: np.ndarray, regions: Regions | None, out: np.ndarray | None
+    ) -> RowStats:
+        """See `Plan.row_stats`; the peak and the site are the best of those that were drawn."""
+        if out is not None or not (pairs := self._of_cells(plan)):
+            return self._exact.row_stats(plan, peak_bias, regions, out)
+        stats = RowStats.blank(plan.shape[0])
+        lowered = (peak_bias - peak_bias.max()).astype(plan.dtype)
+        place = None if regions is None else _Placer(regions)
+        for rows, part in pairs.map(partial(_tile_stats, plan.bias, lowered, place), "Placing cells"):
+            for whole, values in zip(stats, part, strict=True):
+                whole[rows] = values
+        return stats._replace(peak=stats.peak + peak_bias.max())
+
+    def top_k(self, plan: "Plan", k: int) -> sparse.csr_array:
+        """A sample would miss some of the largest entries, so they are found exactly."""
+        return self._exact.top_k(plan, k)
+
+    def above(self, plan: "Plan", threshold: float) -> sparse.csr_array:
+        """The result itself holds a share of all the pairs, so it is found exactly."""
+        return self._exact.above(plan, threshold)
+
+    def _of_cells(self, plan: "Plan") -> Pairs | None:
+        if not is_large(*plan.shape):
+            return None
+        return self._paired("cells", plan.cell_factors, plan.site_factors, plan.bias)
+
+    def _of_sites(self, plan: "Plan") -> Pairs | None:
+        if not is_large(*plan.shape):
+            return None
+        return self._paired("sites", plan.site_factors, plan.cell_factors, plan.cell_bias)
+
+    def _paired(self, side: str, rows: np.ndarray, columns: np.ndarray, bias: np.ndarray) -> Pairs | None:
+        pairs = self._pairs.get(side)
+        if not (
+            pairs and pairs.rows is rows and pairs.columns is columns and np.array_equal(pairs.bias, bias)
+        ):
+            pairs = self._pairs[side] = self.draw(
+                self.clusters(side, rows), rows, columns, bias, Effort.full()
+            )
+        return pairs
+
+
+class TooSharpError(Exception):
+    """The plan's rows are too sharp to be sampled."""
+
+
+class SampledKernel:
+    """The solver's pass. It keeps the pairs that it drew after a `load`, so that its objective is smooth."""
+
+    def __init__(self, backend: Sampled, cells: np.ndarray, sites: np.ndarray, effort: Effort) -> None:
+        self.effort = effort
+        self._backend = backend
+        self._clusters = {
+            "cells": backend.clusters("cells", cells),
+            "sites": backend.clusters("sites", sites),
+        }
+
+    def load(self, cell_factors: np.ndarray, site_factors: np.ndarray) -> None:
+        """Start on new factors."""
+        self._factors = {"cells": (cell_factors, site_factors), "sites": (site_factors, cell_factors)}
+        self._dtype = working_dtype(cell_factors, site_factors)
+        self._pairs: dict[str, Pairs] = {}
+        self._potential: np.ndarray | None = None
+
+    def sweep(self, potential: np.ndarray, cell_mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the share of the cells' mass that each site receives, and each row's log normaliser."""
+        bias = potential - potential.max()
+        if potential is not self._potential:
+            self._potential = potential
+            self._log_normalisers = self._log_sums("cells", bias)
+        mass = np.exp(bias + self._log_sums("sites", np.log(cell_mass + 1e-300) - self._log_normalisers))
+        return mass / mass.sum(), self._log_normalisers + potential.max()
+
+    @property
+    def error(self) -> float:
+        """The mean relative error of a site's share: that of both sides' sums, measured on exact rows."""
+        return float(np.hypot(self._pairs["cells"].error, self._pairs["sites"].error))
+
+    def _log_sums(self, side: str, bias: np.ndarray) -> np.ndarray:
+        bias = bias.astype(self._dtype)
+        if side not in self._pairs:
+            pairs = self._backend.draw(self._clusters[side], *self._factors[side], bias, self.effort)
+            if pairs is None:
+                raise TooSharpError
+            self._pairs[side] = pairs
+        return self._pairs[side].sums(bias, None, "This pass").log_weight
+
+
+class _Placer:
+    """Locates rows that hold only some of the sites."""
+
+    def __init__(self, regions: Regions) -> None:
+        self._regions = regions
+        self._axes = site_axes(regions)
+        self._region_of = np.zeros(len(regions.slides), np.int32)
+        self._region_of[regions.sites] = np.repeat(np.arange(len(regions.blur)), np.diff(regions.starts))
+
+    def __call__(self, block: np.ndarray, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        region_of = self._region_of[tile.columns]
+        order = np.argsort(region_of, kind="stable")
+        starts = np.searchsorted(region_of[order], np.arange(len(self._regions.starts)))
+        regions = replace(self._regions, sites=order.astype(np.uint32), starts=starts.astype(np.uint32))
+        sites, spreads = locate(block, regions, self._axes.take(tile.columns, axis=1), tile.chance[order])
+        return tile.columns[sites], spreads
+
+
+def _tile_sums(
+    bias: np.ndarray, values: Block, tile: Tile, rows: np.ndarray, columns: np.ndarray
+) -> WeightedSums:
+    sums = WeightedSums.zeros(len(tile.rows), values)
+    points = rows[tile.rows].astype(bias.dtype, copy=False)
+    for some in column_spans(len(tile.columns), values):
+        drawn = tile.columns[some]
+        products = points @ columns.take(drawn, axis=0).T
+        sums.add(np.s_[:], products, bias[drawn] - np.log(tile.chance[some]), as_tile(values[drawn]))
+    return sums
+
+
+def _tile_stats(
+    bias: np.ndarray,
+    peak_bias: np.ndarray,
+    place: _Placer | None,
+    tile: Tile,
+    cells: np.ndarray,
+    sites: np.ndarray,
+) -> RowStats:
+    stats = RowStats.blank(len(tile.rows))
+    log_count = -np.log(tile.chance)
+    drawn = sites.take(tile.columns, axis=0)
+    for some in split(len(tile.rows), max(1, settings.memory // (64 * len(drawn)))):
+        block = cells[tile.rows[some]].astype(bias.dtype, copy=False) @ drawn.T
+        entropy, stats.peak[some] = normalise_rows(
+            block, bias[tile.columns] + log_count, peak_bias[tile.columns]
+        )
+        # An entry that stands for several sites is shared evenly among them.
+        stats.entropy[some] = entropy + block @ log_count / np.log(2)
+        if place is not None:
+            stats.site[some], stats.spread[some] = place(block, tile)
+    return stats
+
+
+def _listed(block: Block) -> list[Block]:
+    return [block]
+
+
+def _stacked(blocks: list[Block]) -> Block:
+    if any(sparse.issparse(block) for block in blocks):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return blocks[0] if len(blocks) == 1 else np.vstack(blocks)
