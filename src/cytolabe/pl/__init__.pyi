@@ -4,5 +4,7 @@ from ._ellipses import ellipses as ellipses
 from ._fusion_steps import fusion_steps as fusion_steps
 from ._marker_fit import marker_fit as marker_fit
 from ._measurements import measurements as measurements
+from ._separation import separation as separation
 from ._temperature import temperature as temperature
+from ._variance_explained import variance_explained as variance_explained
 from ._virtual_embryo import virtual_embryo as virtual_embryo

@@ -1,0 +1,121 @@
+"""A cell's neighbours as one more sensor of its state."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from ..._numerics.sampling import sample
+from ..gaussian.evidence import Evidence, invert, matrix_power
+from ..gaussian.posterior import precision_terms, solve
+from ..gaussian.result import Fusion, Sensor
+from . import constants
+from .graph import averaging, smooth_axes
+
+NEIGHBORS = "neighbors"
+
+
+def fuse_neighbors(
+    fusion: Fusion,
+    graph: sparse.csr_array,
+    for_neighbors: Callable[[np.ndarray, Sequence[Evidence]], np.ndarray],
+    rng: np.random.Generator,
+) -> Fusion:
+    """Add the sensor `NEIGHBORS`. A cell that contradicts it keeps the state that it had."""
+    own = fusion.evidence
+    neighbors = _learn_sensor(fusion, graph, rng)
+    joint = solve(fusion.prior, [*own, neighbors])
+    log_odds = np.log(constants.STRANGER_ODDS) + (joint.misfit + joint.log_gain) / 2
+    for part in (own, [neighbors]):
+        alone = solve(fusion.prior, part)
+        log_odds -= (alone.misfit + alone.log_gain) / 2
+    strangers = log_odds > 0
+    joint.mean[strangers] = fusion.mean[strangers]
+    joint.shares[strangers] = np.pad(fusion.shares[strangers], ((0, 0), (0, 1)))
+    sensor = Sensor(NEIGHBORS, neighbors, neighbors.precision, (~strangers).astype(float))
+    scaled = for_neighbors(joint.mean, own)
+    return replace(
+        fusion, sensors=[*fusion.sensors, sensor], mean=joint.mean, scaled=scaled, shares=joint.shares
+    )
+
+
+def _learn_sensor(fusion: Fusion, graph: sparse.csr_array, rng: np.random.Generator) -> Evidence:
+    """Read what surrounds each cell, never the cell itself, so that the two noises are independent."""
+    states = fusion.mean
+    measured = fusion.shares.any(axis=1)
+    step = averaging(graph, measured)
+    has_neighbors = step.sum(axis=1) > 0
+    usable = np.flatnonzero(measured & has_neighbors)
+    if not 0 < 2 * states.shape[1] < len(usable):
+        return _silent_sensor(*states.shape)
+    cells = usable[sample(len(usable), rng, constants.SAMPLE_CELLS)]
+    axes, _ = smooth_axes(states, step, usable, rng)
+    if not axes.size:
+        return _silent_sensor(*states.shape)
+    reading = _expected_from_neighbors(states @ axes.astype(states.dtype), step, cells)
+    observation, offset, whiten = _regress_on_true_states(reading[cells], fusion[cells])
+    reading -= offset
+    reading = reading @ whiten.astype(reading.dtype)
+    reading[~has_neighbors] = np.nan
+    return Evidence(reading, has_neighbors.astype(float), np.eye(len(whiten)), whiten @ observation)
+
+
+def _silent_sensor(n_cells: int, n_dims: int) -> Evidence:
+    reading = np.full((n_cells, 1), np.nan, np.float32)
+    return Evidence(reading, np.zeros(n_cells), np.eye(1), np.zeros((1, n_dims)))
+
+
+def _expected_from_neighbors(values: np.ndarray, step: sparse.csr_array, cells: np.ndarray) -> np.ndarray:
+    """Blend the cells one and two steps away, for each column as best predicts it in `cells`."""
+    near = step @ values
+    returning = step.multiply(step.T).sum(axis=1)[:, None]
+    far = step @ near
+    # Walks that come back to the cell end at its nearest neighbours instead.
+    far += returning * (near - values)
+    for column in range(values.shape[1]):
+        rings = np.column_stack([near[cells, column], far[cells, column]])
+        slopes = np.linalg.lstsq(rings - rings.mean(axis=0), values[cells, column])[0]
+        near[:, column] = slopes[0] * near[:, column] + slopes[1] * far[:, column]
+    return near
+
+
+def _regress_on_true_states(reading: np.ndarray, fusion: Fusion) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The observation matrix, the offset, and the matrix that whitens the noise.
+
+    A fused state is the true one, shrunk and with noise. Both are undone, or neighbours would seem least
+    useful where cells are noisiest.
+    """
+    n_cells, n_dims = fusion.mean.shape
+    gain, noise = _gain_and_noise(fusion)
+    center = fusion.mean.mean(axis=0, dtype=np.float64)
+    states = fusion.mean - center
+    deviations = reading - reading.mean(axis=0, dtype=np.float64)
+    whiten_states = matrix_power(states.T @ states / n_cells, -0.5)
+    spread = deviations.T @ deviations / n_cells
+    whiten_reading = matrix_power(spread, -0.5)
+
+    noise_shares, axes = np.linalg.eigh(whiten_states @ noise @ whiten_states)
+    whiten_signal = whiten_states @ axes / np.sqrt(1 - constants.NOISE_UNDONE * noise_shares.clip(0, 1))
+    cross = whiten_reading @ (deviations.T @ states / n_cells) @ whiten_signal
+    left, correlations, right = np.linalg.svd(cross, full_matrices=False)
+    correlations = np.minimum(correlations, np.sqrt(constants.MOST_EXPLAINED))
+    slopes = matrix_power(spread, 0.5) @ (left * correlations) @ right @ whiten_signal.T
+    observation = slopes @ gain
+    offset = reading.mean(axis=0) - slopes @ (center - fusion.prior.mean) - observation @ fusion.prior.mean
+    left_over = (1 - correlations**2) * n_cells / (n_cells - n_dims)
+    whiten = (left / np.sqrt(left_over)) @ left.T @ whiten_reading
+    return observation, offset, whiten
+
+
+def _gain_and_noise(fusion: Fusion) -> tuple[np.ndarray, np.ndarray]:
+    """On average over cells, the fused state is `gain @ true state` plus noise of this covariance."""
+    gain = np.zeros_like(fusion.prior.covariance)
+    noise = np.zeros_like(gain)
+    for _, pattern, terms in precision_terms(fusion.prior, fusion.evidence):
+        shares = np.bincount(pattern) / len(fusion.mean)
+        covariances = invert(terms.sum(axis=0))
+        gains = covariances @ terms[1:].sum(axis=0)
+        gain += np.tensordot(shares, gains, 1)
+        noise += np.tensordot(shares, gains @ covariances, 1)
+    return gain, noise

@@ -1,0 +1,55 @@
+"""How unlike the reference's cells of its label a cell is.
+
+One cell's noise hides a new type that is close to a known one, but the mean of similar cells shows it. Cells
+are compared within a label and under its prior, so neither a label's share nor a cell's depth looks new.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._numerics.neighbors import nearest
+from ..._numerics.sampling import sample
+from ..._runtime.progress import progress
+from ..._runtime.threads import split
+from ..gaussian.evidence import Evidence, Prior, matrix_power
+from ..gaussian.posterior import solve
+from . import constants
+
+_CELLS_AT_ONCE = 2**16
+
+
+def novelties(
+    query: Sequence[Evidence],
+    query_labels: np.ndarray,
+    reference: Sequence[Evidence],
+    reference_labels: np.ndarray,
+    populations: Prior,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A squared distance over what chance would give, so about 1 or less for a known type."""
+    result = np.full(len(query_labels), np.nan, np.float32)
+    for label in progress(np.unique(query_labels[query_labels >= 0]), "Looking for new types"):
+        prior = Prior(populations.mean[label], populations.covariance[label])
+        known = _deviations(prior, reference, np.flatnonzero(reference_labels == label))
+        cells = np.flatnonzero(query_labels == label)
+        landmarks = _deviations(prior, query, cells[sample(len(cells), rng, constants.LANDMARKS)])
+        # A cell with a faint reading stays at its label's mean, which is nothing new.
+        usual = np.vstack([_crowd_means(known), np.zeros((1, prior.n_dims), known.dtype)])
+        chance = sum(1 / min(constants.CROWD, len(each)) for each in (known, landmarks))
+        of_crowds = nearest(usual, _crowd_means(landmarks), 1).distances[:, 0] ** 2 / chance
+        for part in split(len(cells), _CELLS_AT_ONCE):
+            own = _deviations(prior, query, cells[part])
+            of_crowd = of_crowds[nearest(landmarks, own, 1).indices[:, 0]]
+            result[cells[part]] = np.maximum(of_crowd, np.einsum("ni,ni->n", own, own)) / prior.n_dims
+    return result
+
+
+def _deviations(prior: Prior, evidence: Sequence[Evidence], cells: np.ndarray) -> np.ndarray:
+    """The states of `cells` under a label's prior, from its mean and in its standard deviations."""
+    states = solve(prior, [each[cells] for each in evidence]).mean
+    return ((states - prior.mean) @ matrix_power(prior.covariance, -0.5)).astype(np.float32)
+
+
+def _crowd_means(points: np.ndarray) -> np.ndarray:
+    return points[nearest(points, points, constants.CROWD).indices].mean(axis=1)
