@@ -1,19 +1,20 @@
-"""Carry annotations across the plan."""
+"""Carry annotations between cells and sites."""
 
 import math
 from typing import Literal
 
 import numpy as np
-import pandas as pd
-from fast_array_utils.conv import to_dense
+from scipy import sparse
 
+from .._data.columns import obs_column, obs_columns
+from .._data.labels import as_labels
 from .._data.modalities import Data
 from .._runtime.memory import check_fits
 from .._runtime.options import check_choice
-from .._store.labels import write_transfer
+from .._spatial.types.carry import carry
+from .._store.labels import label_slots, number_slots, write_to_sites
 from .._store.map import read_map
-from .._store.record import slug
-from .._transport.plan import Plan
+from .._store.record import add_slots, check_writable
 
 _MOST_LABELS = 5000
 
@@ -30,7 +31,8 @@ def transfer_labels(
     adata, atlas
         Mapped cells, and their atlas.
     key
-        A column of the source's `obs`, or else a key of its `obsm`. A numeric column counts as numbers.
+        A column of the source's `obs`, or else a key of its `obsm`. Whole numbers that look like
+        cluster IDs are labels; other numbers are averaged.
     to
         `"cells"` reads `atlas` and writes to `adata`; `"sites"` does the reverse.
     atlas_key
@@ -43,7 +45,7 @@ def transfer_labels(
     `obs["atlas_label_<key>"]`
         The likeliest label, or the mean number; for an array, this is in `obsm`.
     `obsm["atlas_probabilities_<key>"]`
-        For labels, probabilities that sum to 1, in the order of the label's categories.
+        For labels, probabilities that sum to 1, which `get.probabilities` names.
     `obs["atlas_confidence_<key>"]`
         The largest of them.
 
@@ -59,14 +61,16 @@ def transfer_labels(
     check_choice("to", to, ("cells", "sites"))
     stored = read_map(adata, atlas_key)
     stored.coordinates(atlas)
-    source, target, what = (atlas, adata, "atlas") if to == "cells" else (adata, atlas, "adata")
+    source = atlas if to == "cells" else adata
+    what = "atlas" if to == "cells" else "adata"
+    check_writable(adata if to == "cells" else atlas, copy=False)
     labels = None
-    if key in source.obs:
-        column = source.obs[key]
-        if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
+    if key in obs_columns(source):
+        column = obs_column(source, key, "key")
+        labels = as_labels(column, key)
+        if labels is None:
             values = column.to_numpy(float, na_value=np.nan)[:, None]
         else:
-            labels = pd.Categorical(column).remove_unused_categories()
             if len(labels.categories) > _MOST_LABELS:
                 raise ValueError(
                     f"obs[{key!r}] has over {_MOST_LABELS:,} labels. Use `get.plan` for single rows."
@@ -79,55 +83,31 @@ def transfer_labels(
             )
     elif key in source.obsm:
         _check_size(adata, atlas, key, math.prod(source.obsm[key].shape[1:]))
-        values = np.asarray(
-            to_dense(source.obsm[key]) if hasattr(source.obsm[key], "nnz") else source.obsm[key], float
+        array = source.obsm[key]
+        values = np.asarray(array.toarray() if sparse.issparse(array) else array, float).reshape(
+            source.n_obs, -1
         )
-        values = values.reshape(source.n_obs, -1)
     else:
         raise KeyError(
             f"{key!r} is in neither {what}.obs nor {what}.obsm. To carry it the other way, change `to`."
         )
-    if to == "sites":
-        values = np.where(stored.empty[:, None], np.nan, values)
+    closed = ~np.isfinite(stored.plan.potential)
+    values = np.where((closed if to == "cells" else stored.empty)[:, None], np.nan, values)
     if not np.isfinite(values).any():
         raise ValueError(f"{what} has no value of {key!r} to carry: all are missing.")
-    means = _means(stored.plan, values, to)
-    if to == "cells":
-        means[stored.empty] = np.nan
-    name = slug(key)
+    means = carry(stored.plan, values, to)
+    means[stored.empty if to == "cells" else closed] = np.nan
     if labels is None:
-        write_transfer(target, atlas_key, name, means[:, 0] if key in source.obs else means)
+        slots = number_slots(atlas_key, key, means[:, 0] if key in obs_columns(source) else means)
     else:
         means = means.clip(0, None)
-        means /= means.sum(axis=1, keepdims=True)
-        codes = np.where(np.isnan(means[:, 0]), -1, means.argmax(axis=1))
-        write_transfer(target, atlas_key, name, pd.Categorical.from_codes(codes, dtype=labels.dtype), means)
+        slots = label_slots(atlas_key, key, means / means.sum(axis=1, keepdims=True), labels.dtype)
+    if to == "cells":
+        add_slots(adata, atlas_key, slots)
+    else:
+        write_to_sites(atlas, atlas_key, stored.record["fit_id"], slots)
 
 
 def _check_size(adata: Data, atlas: Data, key: str, n_values: int) -> None:
     what = f"The {n_values:,} values of {key!r} for each cell and site"
     check_fits(16 * n_values * (adata.n_obs + atlas.n_obs), what, "Merge labels, or carry fewer columns.")
-
-
-def _means(plan: Plan, values: np.ndarray, to: str) -> np.ndarray:
-    """Weighted means over the rows that have values, which are renormalised among themselves."""
-    is_known = np.isfinite(values)
-    result = np.full((plan.shape[to == "sites"], values.shape[1]), np.nan)
-    patterns, pattern_of = np.unique(np.packbits(is_known, axis=0), axis=1, return_inverse=True)
-    for columns in (pattern_of.ravel() == each for each in range(patterns.shape[1])):
-        rows = np.flatnonzero(is_known[:, columns.argmax()])
-        if to == "cells":
-            rows = rows[np.isfinite(plan.potential[rows])]
-        if not len(rows):
-            continue
-        known = values[np.ix_(rows, columns)]
-        center = known.mean(axis=0)  # float32 then keeps the digits that differ
-        centred = (known - center).astype(np.float32)
-        if to == "cells":
-            result[:, columns] = (
-                Plan(plan.cell_factors, plan.site_factors[rows], plan.potential[rows]).cell_means(centred)
-                + center
-            )
-        else:
-            result[:, columns] = plan.select(rows).means_at_sites(centred)[0] + center
-    return result
