@@ -12,6 +12,7 @@ from .._data.modalities import Data
 from .._runtime.memory import check_fits
 from .._runtime.options import check_choice
 from .._spatial.types.carry import carry
+from .._store.annotation import annotate
 from .._store.labels import label_slots, number_slots, write_to_sites
 from .._store.map import read_map
 from .._store.record import add_slots, check_writable
@@ -20,7 +21,13 @@ _MOST_LABELS = 5000
 
 
 def transfer_labels(
-    adata: Data, atlas: Data, key: str, *, to: Literal["cells", "sites"] = "cells", atlas_key: str = "atlas"
+    adata: Data,
+    atlas: Data,
+    key: str,
+    *,
+    to: Literal["cells", "sites"] = "cells",
+    atlas_key: str = "atlas",
+    fused_key: str | None = None,
 ) -> None:
     """Carry labels, numbers or an array from the sites to the cells, or from the cells to the sites.
 
@@ -37,6 +44,10 @@ def transfer_labels(
         `"cells"` reads `atlas` and writes to `adata`; `"sites"` does the reverse.
     atlas_key
         The `key_added` of the mapping.
+    fused_key
+        The `key_added` of a fusion. Labels then come from `atlas` as a fused reference, and no map is needed:
+        run `fuse_modalities(adata, reference=atlas)` first. The names below then start with `fused`, and
+        `obs["fused_novelty"]` says how unlike the reference each cell is.
 
     Returns
     -------
@@ -59,6 +70,11 @@ def transfer_labels(
     ['mesoderm', 'neuroectoderm', 'dorsal ectoderm']
     """
     check_choice("to", to, ("cells", "sites"))
+    if fused_key is not None:
+        if to != "cells":
+            raise ValueError("With `fused_key`, labels go from the reference to the query. Leave out `to`.")
+        annotate(adata, atlas, key, fused_key)
+        return
     stored = read_map(adata, atlas_key)
     stored.coordinates(atlas)
     source = atlas if to == "cells" else adata
