@@ -14,7 +14,7 @@ import zarr
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe._fusion import source
+from cytolabe._fusion.learned.sensor import constants
 
 from ..fusion.data import fused, load, split_in_halves
 from ..fusion.neighbours import nearest, neighbour_purity
@@ -92,8 +92,8 @@ def sample_sizes(folder: Path) -> None:
     counts, labels = load(folder, "cite_liu", whole=True)
     half, other_half = split_in_halves(counts, 0)
     rows = []
-    for size in (2500, source._SAMPLE_CELLS, len(labels)):
-        with mock.patch.object(source, "_SAMPLE_CELLS", size):
+    for size in (2500, constants.SAMPLE_CELLS, len(labels)):
+        with mock.patch.object(constants, "SAMPLE_CELLS", size):
             seconds, result = timed(partial(fused, counts))
             fit = fused(half)
         coverage = (cyl.get.predictive_level(fit, fused(other_half, reference=fit)) < 0.9).mean()

@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe._fusion import source
 from cytolabe._fusion.learned import fit as learn
+from cytolabe._fusion.learned.sensor import constants
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:From 0.4 .update",
@@ -86,7 +86,7 @@ def test_a_mudata_of_lazy_modalities_on_a_cluster(fitted, counts, bundle, tmp_pa
 
 
 def test_a_worker_dies_midway(counts, cluster, kill_a_worker_midway, little_memory, monkeypatch):
-    monkeypatch.setattr(source, "_SAMPLE_CELLS", 250)
+    monkeypatch.setattr(constants, "SAMPLE_CELLS", 250)
     adata = side_by_side(counts)
     expected = cyl.tl.fuse_modalities(adata, copy=True)
     adata.X = da.from_array(adata.X, chunks=(50, -1))
@@ -112,7 +112,7 @@ def test_tasks_return_a_small_part_of_what_they_read_in_two_passes(simulate, mon
     from dask.callbacks import Callback
     from dask.sizeof import sizeof
 
-    monkeypatch.setattr(source, "_SAMPLE_CELLS", 200)
+    monkeypatch.setattr(constants, "SAMPLE_CELLS", 200)
     adata, chunks_read, returned = side_by_side(simulate(4000)[0]), [], []
     whole = sizeof(adata.X)
     lazy = da.from_array(adata.X, chunks=(500, -1))

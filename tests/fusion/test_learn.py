@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score, roc_auc_score
 
 import cytolabe as cyl
-from cytolabe._fusion import source
+from cytolabe._fusion.learned.sensor import constants
 
 # Making any MuData raises one of these inside mudata.
 pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
@@ -251,7 +251,7 @@ def test_new_cells_land_among_their_type(fitted, simulate, types, fuse):
 
 
 def test_learning_on_a_subsample_in_blocks(counts, types, fuse, purity, monkeypatch):
-    monkeypatch.setattr(source, "_SAMPLE_CELLS", 200)
+    monkeypatch.setattr(constants, "SAMPLE_CELLS", 200)
     in_one_block = fuse(counts)
     monkeypatch.setattr(cyl.settings, "memory", 2**20)
     assert_allclose(fuse(counts).obsm["X_fused"], in_one_block.obsm["X_fused"], atol=1e-3)

@@ -17,7 +17,8 @@ from .._fusion.gaussian.evidence import Evidence, Prior, Rows
 from .._fusion.gaussian.regression import Regression
 from .._fusion.gaussian.result import Fusion, Sensor
 from .._fusion.learned.model import Model
-from .._fusion.learned.sensor.embedding import Transform
+from .._fusion.priors.neighbors import NEIGHBORS
+from .._fusion.priors.niches import Niches
 from .model import modality_entries, model_entries, read_model
 from .record import digest, owned_slots, read_record, slug, write_record
 
@@ -33,8 +34,8 @@ class StoredFusion:
 
     @property
     def names(self) -> list[str]:
-        """The modalities that were fused."""
-        return [sensor.name for sensor in self.fusion.sensors]
+        """The modalities that were fused; a cell's neighbours are a sensor, but no modality."""
+        return [each.name for each in self.fusion.sensors if self.origin(each.name)["sensor"] != NEIGHBORS]
 
     @property
     def learned(self) -> bool:
@@ -57,6 +58,8 @@ class StoredFusion:
 
     def features(self, name: str) -> pd.Index:
         """A modality's feature names."""
+        if name not in self.names:
+            raise KeyError(f"Modality {name!r} was not fused. Choose from {self.names}.")
         return pd.Index(self.origin(name)["features"])
 
     def decoder(self, name: str) -> Regression:
@@ -69,9 +72,7 @@ class StoredFusion:
 
     def scale_of(self, name: str) -> dict[str, Any]:
         """The transform under which `decoder` gives the features."""
-        transform = self.model.embedding(name).transform if self._is_learned(name) else Transform("none")
-        target = {"target_sum": transform.target} if transform.name == "log1p" else {}
-        return {"transform": transform.name, **target}
+        return self.model.embedding(name).feature_scale if self._is_learned(name) else {"transform": "none"}
 
     def _is_learned(self, name: str) -> bool:
         is_learned = self.origin(name)["sensor"] == "learned"
@@ -112,6 +113,7 @@ def write_fusion(
     model: Model | None,
     origins: Mapping[str, Mapping[str, Any]],
     params: Mapping[str, Any],
+    niches: Niches | None,
 ) -> None:
     """Store a result, replacing any earlier one under this key."""
     obs = {f"{key}_conflict": fusion.conflict}
@@ -147,7 +149,7 @@ def write_fusion(
         else:
             entry["precision"] = evidence.precision
             entry["panel"] = place(evidence.panel[:, None], 0, f"{key}_panel_{name}")
-        if origins[sensor.name]["sensor"] == "learned":
+        if origins[sensor.name]["sensor"] != "known":
             obs[f"{key}_trust_{name}"] = sensor.trust
         if model is not None and sensor.name in model.names:
             entry.update(modality_entries(model, sensor.name))
@@ -155,6 +157,9 @@ def write_fusion(
         parameters += [evidence.observation, evidence.precision]
     if model is not None:
         record.update(model_entries(model))
+    if niches is not None:
+        obsm[f"X_{key}_niche"] = niches.states
+        record["niches"] = {"autocorrelations": niches.autocorrelations, "n_steps": niches.n_steps}
     fit_id = digest(*(array.ravel() for array in parameters))
     write_record(data, key, _storable(record), {"obs": obs, "obsm": obsm}, kind="fusion", fit_id=fit_id)
 

@@ -50,5 +50,5 @@ def predictive_level(data: Data, repeat: Data, *, fused_key: str = "fused") -> p
         )
     if first.model_id != second.model_id or first.fusion.mean.shape != second.fusion.mean.shape:
         raise ValueError("`repeat` is in another state space. Fuse it with `reference=data`.")
-    levels = {sensor.name: region_levels(first.fusion, sensor.evidence) for sensor in second.fusion.sensors}
+    levels = {name: region_levels(first.fusion, second.fusion.sensor(name).evidence) for name in second.names}
     return pd.DataFrame(levels, index=data.obs_names, dtype=np.float64)

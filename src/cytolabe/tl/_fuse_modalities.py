@@ -19,8 +19,11 @@ from .._data.known_sensors import fuse_known, read_prior
 from .._data.lazy import load_annotations
 from .._data.learned_sensors import prepare_assays
 from .._data.modalities import Data, check_shared_cells, choose_names, find_modalities, per_modality
+from .._data.neighbors import read_graph
 from .._data.study import read_batches
 from .._fusion.learned.fit import learn_model, read_new_cells
+from .._fusion.priors.neighbors import NEIGHBORS, fuse_neighbors
+from .._fusion.priors.niches import find_niches
 from .._runtime.options import check_choice, flag, whole_number
 from .._store.fusion import check_names, own_obsm_keys, read_fusion, read_reference, write_fusion
 from .._store.record import check_key, check_writable, copy_of
@@ -39,6 +42,8 @@ def fuse_modalities(
     kind: str | Mapping[str, str] | None = None,
     n_dims: int | None = None,
     batch_key: str | None = None,
+    spatial_key: str | None = None,
+    library_key: str | None = None,
     reference: Data | None = None,
     reference_key: str = "fused",
     robust: bool = True,
@@ -87,6 +92,11 @@ def fuse_modalities(
         Learned sensors: the most state axes to keep. By default, all that stand above the noise.
     batch_key
         Learned sensors: the `obs` column of batches, each of which is shifted onto the largest.
+    spatial_key
+        Learned sensors: the `obsm` key of positions in a tissue. Each cell's neighbours are then one more
+        sensor, named `neighbors`. Squidpy's `obsp["<spatial_key>_connectivities"]` is used if it is there.
+    library_key
+        The `obs` column of slides. Cells of different slides are never neighbours.
     reference, reference_key
         An object that was fused with learned sensors, and its key. Its fit is applied as it is.
     robust
@@ -111,6 +121,8 @@ def fuse_modalities(
         The posterior mean, in the coordinates of `get.covariance`.
     `obsm["X_fused_scaled"]`
         The state scaled for `sc.pp.neighbors(use_rep=...)`.
+    `obsm["X_fused_niche"]`
+        With `spatial_key`, the part of the state that is smooth over the tissue. Cluster it to find domains.
     `obs["fused_weight_<modality>"]`
         The modality's share of the posterior's precision. The rest is the prior's.
     `obs["fused_conflict"]`
@@ -153,7 +165,10 @@ def fuse_modalities(
         described=(noise, observation, use_rep),
         results=own_obsm_keys(data),
     )
-    check_names(names, earlier=[] if earlier is None else earlier.names)
+    graph = read_graph(data, spatial_key, library_key)
+    check_names(
+        names if graph is None else [NEIGHBORS, *names], earlier=[] if earlier is None else earlier.names
+    )
     check_named_modalities(
         data, names, noise=noise, observation=observation, kind=kind, layer=layer, use_rep=use_rep
     )
@@ -167,11 +182,13 @@ def fuse_modalities(
 
     is_described = any(each is not None for each in (noise, prior, observation, replicate_key))
     is_known = is_described or any(each.has_replicates for each in found)
+    niches = None
     if is_known:
         refuse_with_known_sensors(
             kind=kind is not None,
             n_dims=n_dims is not None,
             batch_key=batch_key is not None,
+            spatial_key=spatial_key is not None,
             reference=reference is not None,
             robust=not robust,
             normalize=normalize != "auto",
@@ -206,9 +223,14 @@ def fuse_modalities(
         else:
             model, readings = read_new_cells(fit.model, found, batches=batches, rng=generator)
         fusion = model.fuse(readings, robust=robust)
+        if graph is not None:
+            del readings  # the fusion holds its own copy
+            niches = find_niches(fusion, graph, generator)
+            fusion = fuse_neighbors(fusion, graph, model.for_neighbors, generator)
 
     inherited = fit or earlier
     origins = {} if inherited is None else {name: inherited.origin(name) for name in inherited.names}
+    origins.setdefault(NEIGHBORS, {"sensor": NEIGHBORS})
     for each in found:
         origins[each.name] = {
             "sensor": "known" if is_known else "learned",
@@ -222,11 +244,13 @@ def fuse_modalities(
         "prior_rep": prior_rep,
         "prior_label": prior_label,
         "n_dims": fusion.prior.n_dims,
+        "spatial_key": spatial_key,
+        "library_key": library_key,
         "batch_key": batch_key,
         "robust": robust and not is_known and len(found) > 1,
         "normalize": model is not None and model.normalizes,
         "rng": rng if isinstance(rng, Integral) else None,
     }
     data = copy_of(data) if copy else data
-    write_fusion(data, key_added, fusion, model=model, origins=origins, params=params)
+    write_fusion(data, key_added, fusion, model=model, origins=origins, params=params, niches=niches)
     return data if copy else None

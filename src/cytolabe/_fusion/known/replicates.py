@@ -10,7 +10,7 @@ from scipy import sparse
 from ..._matrix.blocks import dense
 from ..._numerics.blocks import Block
 from ..gaussian.evidence import Evidence, invert, is_positive_definite, of_cells, times
-from ..source import Source
+from ..modality import Modality
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Replicates:
         return cls(counts, sums, deviations.T @ deviations, readings[rows, replicates], rows)
 
 
-def read_replicates(source: Source, width: int) -> Replicates:
+def read_replicates(source: Modality, width: int) -> Replicates:
     """Those of every cell, from a matrix whose readings have `width` values each."""
     counts = np.zeros(source.n_cells, int)
     sums = np.zeros((source.n_cells, width))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .sensor.embedding import Readings
+from .sensor.readings import Readings
 
 _ANCHORS = 1000
 _PARTNERS = 5

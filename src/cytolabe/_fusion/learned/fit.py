@@ -10,12 +10,15 @@ from ..._runtime.messages import logger
 from ..._runtime.progress import progress
 from ..gaussian.evidence import Prior
 from ..gaussian.posterior import solve
-from ..source import Sample, Source
+from ..modality import Modality
 from .batches import find_offset, pick_anchors
 from .doublets import DoubletClassifier, learn_doublets
 from .model import Calibration, Model
 from .sensor.assays import learn_sensors, read_assays
-from .sensor.embedding import Embedding, Readings
+from .sensor.completion import complete_readings
+from .sensor.embedding import Embedding
+from .sensor.readings import Readings
+from .sensor.sample import Sample
 from .state_space import learn_state_space, neighbour_metric
 
 # Cell states have heavier tails than a Gaussian, so a prior of their exact variance pulls rare ones in too
@@ -34,7 +37,7 @@ class Batches:
 
 
 def learn_model(
-    sources: Sequence[Source],
+    sources: Sequence[Modality],
     *,
     batches: Batches | None,
     n_dims: int | None,
@@ -51,7 +54,9 @@ def learn_model(
     _check_linked(sources, readings)
 
     some = _joint_cells(readings, priority)
-    means, observations, variances = learn_state_space([each.pick(some) for each in readings], n_dims)
+    means, observations, variances = learn_state_space(
+        complete_readings([each.pick(some) for each in readings], rng), n_dims
+    )
     if not len(variances):
         logger.warning("No modality varies more than its noise does: the fused state has no dimension.")
     observations = _orient(observations, embeddings)
@@ -65,7 +70,7 @@ def learn_model(
 
 
 def read_new_cells(
-    model: Model, sources: Sequence[Source], *, batches: Batches | None, rng: np.random.Generator
+    model: Model, sources: Sequence[Modality], *, batches: Batches | None, rng: np.random.Generator
 ) -> tuple[Model, list[Readings]]:
     """Read cells with a saved model, which gains the offsets of batches that it has not met."""
     calibrations = list(model.calibrations)
@@ -118,7 +123,7 @@ def _align(
     return replace(calibration, batch_names=names, batch_offsets=table)
 
 
-def _check_linked(sources: Sequence[Source], readings: Sequence[Readings]) -> None:
+def _check_linked(sources: Sequence[Modality], readings: Sequence[Readings]) -> None:
     measured = np.array([each.precision > 0 for each in readings])
     for source, own in zip(sources, measured, strict=True):
         if own.any() and measured.any(axis=1).sum() > 1 and (measured[:, own].sum(axis=0) == 1).all():

@@ -12,7 +12,8 @@ from ..gaussian.posterior import solve
 from ..gaussian.regression import Regression
 from ..gaussian.result import Fusion, Sensor
 from .doublets import DoubletClassifier
-from .sensor.embedding import Embedding, Readings
+from .sensor.embedding import Embedding
+from .sensor.readings import Readings
 
 _STEPS_PER_DOUBLING = 8
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from ..gaussian.evidence import matrix_power
-from .sensor.embedding import Readings
+from .sensor.readings import Readings
 
 _LEAST_VARIANCE = 0.1
 _UNCONFIRMED_WEIGHT = 0.05
