@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import zscore
 
-from cytolabe._transport.costs import QuantileMap, Standardizer
+from cytolabe._transport.scalers import QuantileMap, Standardizer
 
 
 @given(st.integers(0, 999), st.integers(2, 30), st.integers(2, 30))

@@ -44,8 +44,8 @@ def test_solve_equals_cpu(temperature, relax):
         for device in ("cpu", "cuda")
     )
     assert gpu.converged
-    plan = gpu.plan.dense()
-    assert np.abs(plan - cpu.plan.dense()).sum(axis=1).mean() < 1e-3
+    plan = gpu.plan.rows()
+    assert np.abs(plan - cpu.plan.rows()).sum(axis=1).mean() < 1e-3
     assert np.abs(plan.mean(axis=0) - gpu.site_shares).sum() < 3e-5
     assert not plan[:, density == 0].any()
 

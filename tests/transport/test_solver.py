@@ -22,7 +22,7 @@ def line(*points):
 def plan_of(cells, sites, temperature=0.1, **options):
     solution = solve(np.asarray(cells, np.float32), np.asarray(sites, np.float32), temperature, **options)
     assert solution.converged
-    return solution.plan.dense()
+    return solution.plan.rows()
 
 
 def pot_plan(cells, sites, temperature, density=None):
@@ -103,7 +103,7 @@ def test_relaxed_cells_equal_pot(seed, relax, relax_cells):
     expected = ot.sinkhorn_unbalanced(*shares, cost, 0.3, penalties, stopThr=1e-12, numItermax=10_000)
     plan = solve(cells, sites, 0.3, relax=relax, relax_cells=relax_cells, tolerance=1e-5).plan
     np.testing.assert_allclose(
-        plan.dense() * plan.cell_mass[:, None], 30 * expected / expected.sum(), atol=2e-4
+        plan.rows() * plan.cell_mass[:, None], 30 * expected / expected.sum(), atol=2e-4
     )
 
 

@@ -7,12 +7,13 @@ from scipy.stats import spearmanr
 
 from cytolabe._numerics.sampling import even_sample
 from cytolabe._runtime.threads import all_cores
-from cytolabe._spatial.reconstruction import alignment as structure
 from cytolabe._spatial.reconstruction import distances
-from cytolabe._spatial.reconstruction.alignment import Problem, Side, Stage, align
+from cytolabe._spatial.reconstruction.alignment import align
 from cytolabe._spatial.reconstruction.distances import Geodesics, cell_factors, is_curve, unit_variance
-from cytolabe._spatial.tissue import Sites
-from cytolabe._transport.backends.cpu import Kernel
+from cytolabe._spatial.tissue import Tissue
+from cytolabe._transport import gromov
+from cytolabe._transport.backends.kernel import Kernel
+from cytolabe._transport.gromov import GromovProblem, Side
 from cytolabe._transport.solver import solve
 
 
@@ -36,11 +37,14 @@ def test_a_step_is_a_dense_fused_gromov_wasserstein_step(seed, share):
         Side(unit_variance(rng.normal(size=(n, rank))), unit_variance(rng.normal(size=(n, 2))))
         for n, rank in ((40, 5), (25, 3))
     )
-    u, v, p, q = cells.factors.astype(float), sites.factors.astype(float), ot.unif(40), ot.unif(25)
+    u = cells.factors.astype(float)
+    v = sites.factors.astype(float)
+    p = ot.unif(40)
+    q = ot.unif(25)
     before = ot.emd(p, q, rng.random((40, 25)))
     with all_cores() as threads, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(structure, "_STEP_TOLERANCE", 1e-5)
-        problem = Problem(cells, sites, q, share, Stage(40, 25, 0.3, 1))
+        patch.setattr(gromov, "_STEP_TOLERANCE", 1e-5)
+        problem = GromovProblem(cells, sites, q, share, temperature=0.3, most_steps=1)
         layout = problem.ascend(Kernel(threads), v.T @ before.T @ u)
 
     gradient = ot.gromov.gwggrad(*ot.gromov.init_matrix(u @ u.T, v @ v.T, p, q), before)
@@ -90,16 +94,15 @@ def test_an_even_sample_has_no_repeats(n_sites, most):
 
 def test_the_markers_units_scale_the_points_and_leave_the_plan():
     rng = np.random.default_rng(0)
-    along, positions = (
-        rng.random((120, 1)).astype(np.float32),
-        np.linspace(0, 1, 9, dtype=np.float32)[:, None],
-    )
-    features, tissue = np.cos(along * [3, 6]), Sites(positions.astype(float), np.zeros(9, int), np.ones(9))
+    along = rng.random((120, 1)).astype(np.float32)
+    positions = np.linspace(0, 1, 9, dtype=np.float32)[:, None]
+    features = np.cos(along * [3, 6])
+    tissue = Tissue.even(positions.astype(float))
 
     def plan(unit):
         markers = (along - 0.5) * unit, (positions - 0.5) * unit
         alignment = align(*markers, features, tissue, np.random.default_rng(0), share=0.5, n_starts=3)
-        return solve(*alignment.points(0.5), 0.01 * unit**2).plan.dense()
+        return solve(*alignment.points(0.5), 0.01 * unit**2).plan.rows()
 
     np.testing.assert_allclose(plan(1), plan(64), atol=1e-3)
     assert spearmanr(plan(1) @ positions, along).statistic > 0.99

@@ -1,17 +1,20 @@
 """Give each cell one site, within the sites' capacities."""
 
-from typing import Any
-
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from .._numerics.moments import squared_norms
 from .._runtime.compiler import compiled
-from .solver import solve
+from .backends.sampled import Effort, Sampled, SampledKernel, is_large
+from .solver import Solver, solve
 
-_LARGEST_EXACT = 2000**2
-_N_CANDIDATES = 16
-_COLDNESS = 0.005  # of the cost between unrelated points
+_LARGEST_EXACT = 2000**2  # pairs of a cell and a place; the exact method takes cubic time
+_N_CANDIDATES = 16  # sites that a cell can be given in one round
+# Of the cost between unrelated points. A sampled plan goes through them for as long as sampling holds.
+_COLDNESS = (0.05, 0.016, 0.005)
+_ROUGH_ERROR = 0.05  # rounding moves the marginal by more than this anyway
+_PASSES_PER_LEVEL = 8
 
 
 def whole_shares(shares: np.ndarray, total: int) -> np.ndarray:
@@ -28,33 +31,60 @@ def assign(cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray) -> np.nda
     A small problem is solved exactly. A large one rounds a cold plan, surest entries first, and starts
     again with the cells and places that are left, until those are few.
     """
-    site_of, capacity = np.full(len(cells), -1), np.minimum(capacity, len(cells))
-    temperature = _COLDNESS * float(cells.var(axis=0).sum() + sites.var(axis=0).sum()) or 1.0
+    site_of = np.full(len(cells), -1)
+    capacity = np.minimum(capacity, len(cells))
+    typical_cost = float(cells.var(axis=0).sum() + sites.var(axis=0).sum()) or 1.0
+    temperatures = [coldness * typical_cost for coldness in _COLDNESS]
     while len(waiting := np.flatnonzero(site_of < 0)) and len(free := np.flatnonzero(capacity)):
         if len(waiting) * capacity.sum() <= _LARGEST_EXACT:
-            costs = (
-                squared_norms(cells[waiting])[:, None]
-                + squared_norms(sites[free])
-                - 2 * cells[waiting] @ sites[free].T
-            )
-            places = np.repeat(np.arange(len(free)), capacity[free])
-            rows, columns = linear_sum_assignment(costs[:, places])
-            site_of[waiting[rows]] = free[places[columns]]
-            break
-        # Whichever side has some to spare is not held to its marginal.
-        ratio = len(waiting) / capacity.sum()
-        relaxation: dict[str, Any] = {
-            "relax": max(0.0, 1 - ratio),
-            "relax_cells": float(np.clip(1 - 1 / ratio, 0, 0.9)),
-        }
-        density = capacity[free].astype(float)
-        plan = solve(
-            cells[waiting], sites[free], temperature, density=density, tolerance=1e-2, **relaxation
-        ).plan
-        top = plan.top_k(_N_CANDIDATES).tocoo()
-        order = np.argsort(-top.data * plan.masses[top.row], kind="stable")
-        _fill(waiting[top.row[order]], free[top.col[order]], site_of, capacity)
+            rows, columns = _best_places(cells[waiting], sites[free], capacity[free])
+        else:
+            rows, columns = _candidates(cells[waiting], sites[free], capacity[free], temperatures)
+        _fill(waiting[rows], free[columns], site_of, capacity)
     return site_of
+
+
+def _best_places(cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    costs = squared_norms(cells)[:, None] + squared_norms(sites) - 2 * cells @ sites.T
+    places = np.repeat(np.arange(len(sites)), capacity)
+    rows, columns = linear_sum_assignment(costs[:, places])
+    return rows, places[columns]
+
+
+def _candidates(
+    cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray, temperatures: list[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell with its likeliest sites under a cold plan, as pairs, the surest first."""
+    # Whichever side has some to spare is not held to its marginal.
+    ratio = len(cells) / capacity.sum()
+    relax = max(0.0, 1 - ratio)
+    relax_cells = float(np.clip(1 - 1 / ratio, 0, 0.9))
+    density = capacity / capacity.sum()
+    if is_large(len(cells), len(sites)):
+        backend = Sampled()
+        kernel = SampledKernel(backend, cells, sites, Effort.rough().fixed())
+        solver = Solver(kernel, cells, sites, density, relax_cells)
+        for temperature in temperatures:
+            plan = solver.solve(
+                temperature, relax=relax, tolerance=_ROUGH_ERROR, max_passes=_PASSES_PER_LEVEL
+            ).plan
+            if kernel.error > _ROUGH_ERROR:
+                break
+        top = backend.top_k_drawn(plan, _N_CANDIDATES)
+    else:
+        plan = solve(
+            cells,
+            sites,
+            temperatures[-1],
+            density=density,
+            relax=relax,
+            relax_cells=relax_cells,
+            tolerance=1e-2,
+        ).plan
+        top = plan.top_k(_N_CANDIDATES)
+    entries = sparse.coo_array(top)
+    order = np.argsort(-entries.data * plan.masses[entries.row], kind="stable")
+    return entries.row[order], entries.col[order]
 
 
 @compiled

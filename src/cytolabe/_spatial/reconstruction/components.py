@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 
 from ..._numerics.moments import squared_norms
+from ..._numerics.pca import pca
 from .distances import is_curve
 
-_N_COMPONENTS = 30
+_N_COMPONENTS = 30  # as is usual for a graph of cells; those in the noise get no weight
 # Added to a cell's squared length before it is scaled to 1: with few components, length is position too.
 _LENGTH_FLOOR = 4.0
 
@@ -40,16 +40,18 @@ class Components:
     @classmethod
     def fit(cls, genes: np.ndarray, rng: np.random.Generator) -> "Components":
         """Learn the components on a sample of cells."""
-        means, scale = genes.mean(axis=0), genes.std(axis=0)
         varies = np.ptp(genes, axis=0) > 0
-        n_cells, n_genes = len(genes), int(varies.sum())
-        scale[~varies] = np.inf
+        n_cells = len(genes)
+        n_genes = int(varies.sum())
+        means = genes.mean(axis=0)
+        scale = np.where(varies, genes.std(axis=0), np.inf)
         scaled = (genes - means) / scale
-        variances, axes = _principal_axes(scaled, max(1, min(_N_COMPONENTS, n_genes, n_cells - 1)), rng)
+        variances, axes = pca(scaled, max(1, min(_N_COMPONENTS, n_genes)), rng)
         n_signal = min(len(variances), n_genes // 2 + 1, n_cells // 2)
         noise = float(max(n_genes - variances[:n_signal].sum(), 0) / max(n_genes - n_signal, 1))
-        shuffled_variance = float(_principal_axes(rng.permuted(scaled, axis=0), 1, rng)[0][0])
-        loadings, noise_edge = axes.T / scale[:, None], noise * (1 + (n_genes / n_cells) ** 0.5) ** 2
+        noise_edge = noise * (1 + (n_genes / n_cells) ** 0.5) ** 2
+        shuffled_variance = float(pca(rng.permuted(scaled, axis=0), 1, rng).variances[0])
+        loadings = (axes / scale[:, None]).astype(scaled.dtype)
         return cls(loadings, means @ loadings, variances, noise, noise_edge, shuffled_variance)
 
     def __call__(self, genes: np.ndarray | sparse.csr_array) -> np.ndarray:
@@ -70,10 +72,3 @@ class Components:
         trust = np.sqrt((1 - edge / variances).clip(min=1e-4))
         points = scores * np.sqrt(trust / variances)
         return (points / np.sqrt(squared_norms(points) + _LENGTH_FLOOR)[:, None]).astype(np.float32)
-
-
-def _principal_axes(
-    centred: np.ndarray, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    _, singular_values, axes = randomized_svd(centred, count, n_iter=5, random_state=int(rng.integers(2**31)))
-    return singular_values**2 / len(centred), axes

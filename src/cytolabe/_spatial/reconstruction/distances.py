@@ -6,21 +6,22 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import eigsh
-from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
-from sklearn.neighbors import NearestNeighbors
 
 from ..._numerics.moments import squared_norms
+from ..._numerics.neighbors import nearest, neighbor_graph
+from ..._numerics.pca import Eigenpairs, leading_eigenpairs
 from ..._numerics.sampling import even_sample, sample
 
-_RANK = 32
-_N_LANDMARKS = 256
-_N_GRAPH_CELLS = 4096
-_N_SITE_NEIGHBORS = 8
-_N_CELL_NEIGHBORS = 10
+_RANK = 32  # of either side's closeness; a layout is settled by its first few axes
+_N_LANDMARKS = 256  # sites from which distances are walked, several for each of those axes
+_N_SITE_NEIGHBORS = 8  # on a lattice, the diagonal ones too, so that paths are nearly straight
+_N_GRAPH_CELLS = 4096  # enough for the slow modes of diffusion, at a fixed cost
+_N_CELL_NEIGHBORS = 10  # few enough not to cut across a bend of the gradient
 _N_DIFFUSION_MODES = 24
-_N_STAND_INS = 4
-_FEATURE_WEIGHT = 0.6
+_N_STAND_INS = 4  # cells of the graph whose mean any other cell takes
+_FEATURE_WEIGHT = 0.6  # against diffusion, which by itself flattens a tissue's short axis
+_THINNEST_SHEET = 0.25  # a neighbourhood's width over its length, below which the tissue is a curve
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,9 @@ class Geodesics:
         nodes, first_site, node_of_site = np.unique(
             coordinates, axis=0, return_index=True, return_inverse=True
         )
-        lengths, neighbors = KDTree(nodes).query(nodes, min(_N_SITE_NEIGHBORS + 1, len(nodes)))
-        graph, landmarks = _graph(neighbors, lengths, len(nodes)), even_sample(nodes, _N_LANDMARKS)
+        lengths, neighbors = nearest(nodes, nodes, _N_SITE_NEIGHBORS + 1)
+        graph = neighbor_graph(neighbors, lengths, len(nodes))
+        landmarks = even_sample(nodes, _N_LANDMARKS)
         distances = dijkstra(graph.maximum(graph.T), indices=landmarks).T
         if (apart := np.isinf(distances)).any():  # the straight line bridges a graph's pieces
             distances[apart] = cdist(nodes, nodes[landmarks])[apart]
@@ -60,14 +62,13 @@ def cell_factors(features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     The graph is of a sample; any other cell takes the mean of its nearest cells there.
     """
     nodes = features[sample(len(features), rng, _N_GRAPH_CELLS)]
-    index = NearestNeighbors(algorithm="brute").fit(nodes)
     k = min(_N_CELL_NEIGHBORS, max(2, len(nodes) // 4)) + 1
-    diffusion = _diffusion(index.kneighbors(nodes, k, return_distance=False), rng)
+    diffusion = _diffusion(nearest(nodes, nodes, k).indices, rng)
     if len(nodes) < len(features):
-        stand_ins = index.kneighbors(features, _N_STAND_INS, return_distance=False)
-        diffusion = _graph(stand_ins, np.ones(stand_ins.shape), len(nodes)) @ diffusion
+        stand_ins = nearest(nodes, features, _N_STAND_INS).indices
+        diffusion = neighbor_graph(stand_ins, np.ones(stand_ins.shape), len(nodes)) @ diffusion
     both = np.hstack([_tamed(diffusion), _FEATURE_WEIGHT * _tamed(features)])
-    return unit_variance(both @ _leading_axes(both.T @ both)[1])
+    return unit_variance(both @ _leading_axes(both.T @ both).vectors)
 
 
 def is_curve(coordinates: np.ndarray) -> bool:
@@ -75,10 +76,10 @@ def is_curve(coordinates: np.ndarray) -> bool:
     nodes = np.unique(coordinates, axis=0)
     if min(nodes.shape[1], len(nodes) - 1) <= 1:
         return True
-    k = min(np.clip(len(nodes) // 8, 4, 16), len(nodes))
-    around = nodes[KDTree(nodes).query(nodes[even_sample(nodes, _N_LANDMARKS)], k)[1]]
+    k = int(np.clip(len(nodes) // 8, 4, 16))
+    around = nodes[nearest(nodes, nodes[even_sample(nodes, _N_LANDMARKS)], k).indices]
     extents = np.linalg.svd(around - around.mean(axis=1, keepdims=True), compute_uv=False)
-    return bool(np.median(extents[:, 1] / extents[:, 0]) < 0.25)
+    return bool(np.median(extents[:, 1] / extents[:, 0]) < _THINNEST_SHEET)
 
 
 def unit_variance(points: np.ndarray) -> np.ndarray:
@@ -90,9 +91,9 @@ def unit_variance(points: np.ndarray) -> np.ndarray:
 def _diffusion(neighbors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Commute-time coordinates. Unlike shortest paths, they are not cut short by a few doublets."""
     n_nodes, k = neighbors.shape
-    links = _graph(neighbors, np.ones(neighbors.shape), n_nodes)
+    links = neighbor_graph(neighbors, np.ones(neighbors.shape), n_nodes)
     shared = (links @ links.T)[np.arange(n_nodes).repeat(k), neighbors.ravel()].clip(min=1)
-    jaccard = _graph(neighbors, shared / (2 * k - shared), n_nodes)
+    jaccard = neighbor_graph(neighbors, shared / (2 * k - shared), n_nodes)
     weights = (jaccard + jaccard.T).astype(np.float64)
     root_degrees = np.sqrt(weights.sum(axis=1))[:, None]
     values, vectors = eigsh(
@@ -115,13 +116,7 @@ def _tamed(points: np.ndarray) -> np.ndarray:
     return unit_variance(centred * (limit / lengths.clip(min=limit))[:, None])
 
 
-def _leading_axes(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = np.linalg.eigh(symmetric)
-    leading = np.flatnonzero(values > 1e-5 * values[-1])[::-1][:_RANK]
-    return values[leading], vectors[:, leading]
-
-
-def _graph(neighbors: np.ndarray, values: np.ndarray, n_nodes: int) -> sparse.csr_array:
-    n_rows, k = neighbors.shape
-    parts = values.ravel(), neighbors.ravel(), np.arange(n_rows + 1) * k
-    return sparse.csr_array(parts, (n_rows, n_nodes), copy=True)
+def _leading_axes(symmetric: np.ndarray) -> Eigenpairs:
+    values, vectors = leading_eigenpairs(symmetric.astype(np.float64), _RANK)
+    is_real = values > 1e-5 * values[0]
+    return Eigenpairs(values[is_real].astype(np.float32), vectors[:, is_real].astype(np.float32))

@@ -3,38 +3,42 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
+from ..._numerics.neighbors import nearest
 from ..._numerics.sampling import sample
 from ..._transport.cost import Cost
-from ..._transport.costs import Standardizer
+from ..._transport.gromov import Coupling
 from ..._transport.plan import Plan
+from ..._transport.scalers import Standardizer
 from ..._transport.solver import Solution, solve
 from ..cells.match import Landmarks
 from ..cells.placed import Placed, finish, in_sample_r
-from ..tissue import Sites
-from .alignment import Layout, Pins, align
+from ..tissue import Tissue
+from .alignment import Pins, align
 from .components import Components
 from .distances import unit_variance
 
 _STRUCTURE_WEIGHT = 5.0  # against the root of the number of markers
-_TEMPERATURE_PER_NOISE = 0.25
-_LEAST_NOISE = 0.1
-_MOST_DENOISING = 0.8
-_HIGHEST_PRECISION = 400.0
-_N_SMOOTH_PATTERNS = 8
+_TEMPERATURE_PER_NOISE = 0.25  # noisier cells are spread over more sites
+_LEAST_NOISE = 0.1  # clean cells, too, are placed no more finely than the layout is known
+_MOST_DENOISING = 0.8  # a marker keeps some of what the components do not explain
+_HIGHEST_PRECISION = 400.0  # markers without any noise would otherwise freeze the plan
+_N_SMOOTH_PATTERNS = 8  # the tissue's slowest, in which order is looked for
 ORDERED = 1.2  # the least `order` that is not put down to chance
 
 
 @dataclass(frozen=True)
-class Settings:
+class LayoutOptions:
     """`None` leaves the structure's share, or the temperature, to the data."""
 
     share: float | None
     temperature: float | None
     n_starts: int
-    tolerance: float
+    tolerance: float | None
     max_passes: int
+
+
+Settings = LayoutOptions  # superseded
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Reconstruction:
     placed: Placed
     share: float
     temperature: float
-    starts: list[Layout]
+    starts: list[Coupling]
     order: float
     in_sample_r: np.ndarray
 
@@ -79,47 +83,45 @@ class Reconstruction:
 def reconstruct(
     cells: Cells,
     site_markers: np.ndarray,
-    sites: Sites,
-    settings: Settings,
+    sites: Tissue,
+    options: LayoutOptions,
     rng: np.random.Generator,
     *,
     with_matrix: bool,
 ) -> Reconstruction:
     """Lay the cells out on the sites."""
-    is_open, markers, share, precision = (
-        np.flatnonzero(sites.density > 0),
-        [cells.markers, site_markers],
-        1.0,
-        1.0,
-    )
+    cell_points = cells.markers
+    site_points = site_markers
+    share = 1.0
+    precision = 1.0
     if n_markers := site_markers.shape[1]:
-        markers, precision = _marker_points(cells, site_markers, is_open, rng)
+        cell_points, site_points, precision = _marker_points(cells, site_markers, sites.open, rng)
         share = _STRUCTURE_WEIGHT / (_STRUCTURE_WEIGHT + n_markers**0.5)
-        if settings.share is not None:
-            share, precision = settings.share, 1.0
+        if options.share is not None:
+            share = options.share
+            precision = 1.0
     alignment = align(
-        markers[0],
-        markers[1],
+        cell_points,
+        site_points,
         cells.features,
         sites,
         rng,
         share=share,
-        n_starts=settings.n_starts,
+        n_starts=options.n_starts,
         pins=cells.pins,
     )
     # Precise markers count for more, and the plan cools so that structure counts for no less.
-    total_weight, noise = share + (1 - share) * precision, max(cells.components.noise, _LEAST_NOISE)
-    share, temperature = (
-        share / total_weight,
-        settings.temperature or _TEMPERATURE_PER_NOISE * noise / total_weight,
-    )
+    total_weight = share + (1 - share) * precision
+    share /= total_weight
+    noise = max(cells.components.noise, _LEAST_NOISE)
+    temperature = options.temperature or _TEMPERATURE_PER_NOISE * noise / total_weight
     points = alignment.points(share)
     solution = solve(
         *points,
         temperature,
         density=sites.density,
-        tolerance=settings.tolerance,
-        max_passes=settings.max_passes,
+        tolerance=options.tolerance,
+        max_passes=options.max_passes,
     )
     placed = finish(
         solution.plan,
@@ -135,8 +137,8 @@ def reconstruct(
 
 
 def _marker_points(
-    cells: Cells, site_markers: np.ndarray, is_open: np.ndarray, rng: np.random.Generator
-) -> tuple[list[np.ndarray], float]:
+    cells: Cells, site_markers: np.ndarray, is_open: np.ndarray | slice, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Standardised markers, the cells' drawn towards what their components predict; and their precision."""
     cell_points = Standardizer.fit(cells.markers)(cells.markers)
     site_points = Standardizer.fit(site_markers[is_open])(site_markers)
@@ -144,20 +146,19 @@ def _marker_points(
     if precision == 1:
         residuals = cell_points - _explained(cell_points, cells.scores)
         cell_points -= residuals * np.minimum(2 * residuals.var(axis=0), _MOST_DENOISING)
-    return [unit_variance(cell_points), site_points / site_points.shape[1] ** 0.5], precision
+    return unit_variance(cell_points), site_points / site_points.shape[1] ** 0.5, precision
 
 
 def _order(cells: Cells, plan: Plan, patterns: np.ndarray, rng: np.random.Generator) -> float:
     some = sample(len(cells.scores), rng)
-    spatial_part = _explained(cells.scores[some], plan.select(some).cell_means(patterns))
+    spatial_part = _explained(cells.scores[some], plan.select(some).apply(patterns))
     return float(np.linalg.norm(spatial_part, 2) ** 2 / len(some) / cells.components.shuffled_variance)
 
 
 def _precision(cells: np.ndarray, sites: np.ndarray, rng: np.random.Generator) -> float:
     """1, unless cells match sites more closely than sites match each other, so that markers name the site."""
-    index = NearestNeighbors().fit(sites)
-    to_sites = np.mean(index.kneighbors(cells[sample(len(cells), rng)], 1)[0] ** 2)
-    between_sites = np.median(index.kneighbors(sites[sample(len(sites), rng)], 2)[0][:, 1] ** 2)
+    to_sites = np.mean(nearest(sites, cells[sample(len(cells), rng)], 1).distances ** 2)
+    between_sites = np.median(nearest(sites, sites[sample(len(sites), rng)], 2).distances[:, 1] ** 2)
     return float(np.clip(between_sites / (4 * to_sites + 1e-30), 1, _HIGHEST_PRECISION))
 
 

@@ -16,7 +16,8 @@ from ..._runtime.threads import all_cores, split
 from ..operations import Backend, Regions, RowStats, SiteMeans, Stream
 from .blocks import working_dtype
 from .exact import EXACT
-from .rows import locate, normalise_rows, site_axes
+from .rows import largest_entries, locate, normalise_rows, site_axes
+from .simd import exponentiate
 from .sums import WeightedSums, as_tile, column_spans
 from .tiles import Tile, cluster_rows, draw_tiles, error_of
 
@@ -51,6 +52,10 @@ class Effort(NamedTuple):
     def rough(cls) -> "Effort":
         """A quarter of the pairs, which doubles the error."""
         return cls(PARTNERS // 4, 2 * _LARGEST_ERROR)
+
+    def fixed(self) -> "Effort":
+        """These partners, whatever the error."""
+        return Effort(self.partners, np.inf)
 
 
 def is_large(n_cells: int, n_sites: int) -> bool:
@@ -172,6 +177,16 @@ class Sampled:
         """A sample would miss some of the largest entries, so they are found exactly."""
         return self._exact.top_k(plan, k)
 
+    def top_k_drawn(self, plan: "Plan", k: int) -> sparse.csr_array:
+        """Each row's `k` largest entries among the sites that are drawn for it, of a plan that `is_large`."""
+        cells = plan.cell_factors
+        pairs = self.draw(
+            self.clusters("cells", cells), cells, plan.site_factors, plan.bias, Effort.full().fixed()
+        )
+        assert pairs is not None
+        rows, blocks = zip(*pairs.map(partial(_tile_top, plan.bias, k), "Ranking sites"), strict=True)
+        return sparse.vstack(blocks, format="csr")[np.argsort(np.concatenate(rows))]
+
     def above(self, plan: "Plan", threshold: float) -> sparse.csr_array:
         """The result itself holds a share of all the pairs, so it is found exactly."""
         return self._exact.above(plan, threshold)
@@ -283,9 +298,7 @@ def _tile_stats(
 ) -> RowStats:
     stats = RowStats.blank(len(tile.rows))
     log_count = -np.log(tile.chance)
-    drawn = sites.take(tile.columns, axis=0)
-    for some in split(len(tile.rows), max(1, settings.memory // (64 * len(drawn)))):
-        block = cells[tile.rows[some]].astype(bias.dtype, copy=False) @ drawn.T
+    for some, block in _products(tile, cells, sites, bias.dtype):
         entropy, stats.peak[some] = normalise_rows(
             block, bias[tile.columns] + log_count, peak_bias[tile.columns]
         )
@@ -294,6 +307,25 @@ def _tile_stats(
         if place is not None:
             stats.site[some], stats.spread[some] = place(block, tile)
     return stats
+
+
+def _tile_top(bias: np.ndarray, k: int, tile: Tile, cells: np.ndarray, sites: np.ndarray) -> sparse.csr_array:
+    blocks = []
+    for _, block in _products(tile, cells, sites, bias.dtype):
+        exponentiate(block, bias[tile.columns])
+        block /= (block @ (1 / tile.chance))[:, None]
+        blocks.append(largest_entries(block, min(k, len(tile.columns))))
+    top = sparse.vstack(blocks, format="csr")
+    return sparse.csr_array((top.data, tile.columns[top.indices], top.indptr), (len(tile.rows), len(sites)))
+
+
+def _products(
+    tile: Tile, cells: np.ndarray, sites: np.ndarray, dtype: np.dtype
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """A tile's whole rows, as many at a time as the memory setting allows."""
+    drawn = sites.take(tile.columns, axis=0)
+    for some in split(len(tile.rows), max(1, settings.memory // (64 * len(drawn)))):
+        yield some, cells[tile.rows[some]].astype(dtype, copy=False) @ drawn.T
 
 
 def _listed(block: Block) -> list[Block]:
