@@ -1,0 +1,123 @@
+"""Large plans, shrunk: with few partners, a few thousand points are sampled as a hundred thousand would be."""
+
+import dask
+import numpy as np
+import pytest
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+import cytolabe as cyl
+from cytolabe._runtime.threads import split
+from cytolabe._transport import assignment
+from cytolabe._transport.backends import sampled, tiles
+from cytolabe._transport.backends.dask import ClusterKernel
+from cytolabe._transport.plan import Plan
+from cytolabe._transport.solver import solve
+
+TEMPERATURE = 0.25
+N_RARE = 5
+
+
+@pytest.fixture(autouse=True)
+def _few_partners(monkeypatch):
+    monkeypatch.setattr(sampled, "PARTNERS", 256)
+    monkeypatch.setattr(tiles, "_ROWS_PER_CLUSTER", 64)
+
+
+def tissue(count, seed):
+    """Unit rows of eight common types, after a few of a type that is like no other."""
+    rng = np.random.default_rng(seed)
+    types = np.r_[np.full(N_RARE, 8), rng.integers(8, size=count - N_RARE)]
+    points = np.eye(24)[types] + 0.12 * rng.normal(size=(count, 24))
+    return (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
+
+
+CELLS = tissue(2400, 0)
+SITES = tissue(2000, 1)
+
+
+def dense(plan):
+    return softmax(plan.cell_factors.astype(float) @ plan.site_factors.T + plan.potential, axis=1)
+
+
+def test_the_marginal_is_held_as_closely_as_stated():
+    density = np.arange(len(SITES)) % 4.0
+    solution = solve(CELLS, SITES, TEMPERATURE, density=density)
+    shares = dense(solution.plan).mean(axis=0)
+    error = np.abs(shares - density / density.sum()).sum()
+    assert solution.converged
+    assert 0 < solution.plan.sampling_error() <= 0.03
+    assert 1e-3 < error < 0.05
+    assert solution.marginal_error == pytest.approx(error, rel=0.4)
+    assert not shares[density == 0].any()
+
+
+@pytest.mark.parametrize("options", [{"relax": 0.5}, {"relax": 1}, {"relax_cells": 0.3}])
+def test_relaxed_marginals_give_the_exact_plan(options):
+    plan = solve(CELLS, SITES, TEMPERATURE, **options).plan
+    exact = solve(CELLS, SITES, TEMPERATURE, tolerance=1e-4, **options).plan
+    assert np.abs(dense(plan) - dense(exact)).sum(axis=1).mean() < 0.04
+    assert np.abs(plan.masses - exact.masses).mean() < 0.02
+
+
+def test_a_given_tolerance_is_met_over_all_pairs():
+    solution = solve(CELLS, SITES, TEMPERATURE, tolerance=1e-4)
+    assert np.abs(dense(solution.plan).mean(axis=0) - 1 / len(SITES)).sum() < 1.1e-4
+    assert solution.plan.sampling_error() == 0
+
+
+def test_a_plan_too_sharp_to_sample_is_exact():
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(1400, 60)).astype(np.float32)
+    solution = solve(cells, cells[::-1].copy(), 8.0)
+    assert solution.plan.sampling_error() == 0
+    assert np.abs(dense(solution.plan).mean(axis=0) - 1 / 1400).sum() < 1.1e-4
+
+
+def test_a_rare_type_keeps_its_place():
+    is_rare = np.arange(len(CELLS)) < N_RARE
+    plan = solve(CELLS, SITES, TEMPERATURE).plan
+    exact = dense(solve(CELLS, SITES, TEMPERATURE, tolerance=1e-4).plan)[:, :N_RARE]
+    at_home = plan.apply(is_rare[: len(SITES)])[:N_RARE]
+    means, mass = plan.apply_transposed(is_rare[:, None])
+    np.testing.assert_allclose(at_home, exact[:N_RARE].sum(axis=1), atol=0.05)
+    np.testing.assert_allclose(means[:N_RARE, 0], is_rare @ exact / exact.sum(axis=0), atol=0.05)
+    np.testing.assert_allclose(mass[:N_RARE], len(CELLS) / len(SITES), rtol=0.05)
+
+
+def test_the_pairs_grow_linearly(monkeypatch):
+    pairs = []
+
+    def counted(function, drawn, *rest):
+        pairs.append(sum(len(tile.rows) * len(tile.columns) for tile in drawn))
+        return sampled.on_threads(function, drawn, *rest)
+
+    for count in (2000, 20_000):
+        backend = sampled.Sampled(map_tiles=counted)
+        Plan(tissue(count, 0), 5 * tissue(count, 1), np.zeros(count), backend=backend).logsumexp()
+    assert pairs[1] / pairs[0] == pytest.approx(10, rel=0.2)
+
+
+def test_threads_and_dask_give_the_same_plan(monkeypatch):
+    monkeypatch.setattr(cyl.settings, "n_jobs", 1)
+    alone = solve(CELLS, SITES, TEMPERATURE).plan
+    monkeypatch.setattr(cyl.settings, "n_jobs", 3)
+    threaded = solve(CELLS, SITES, TEMPERATURE).plan
+    with dask.config.set(scheduler="synchronous"):
+        blocks = [(rows, dask.delayed(CELLS[rows])) for rows in split(len(CELLS), 500)]
+        kernel = ClusterKernel(blocks, has_masses=False)
+        on_dask = solve(kernel.gather(), SITES, TEMPERATURE, kernel=kernel).plan
+        for plan in (threaded, on_dask):
+            np.testing.assert_allclose(plan.potential, alone.potential, atol=1e-3)
+            np.testing.assert_allclose(plan.row_stats().entropy, alone.row_stats().entropy, atol=1e-3)
+
+
+@pytest.mark.parametrize(("n_cells", "excess"), [(1000, 0.05), (700, 0.2), (1400, 0.2)])
+def test_a_sampled_assignment_costs_little_more_than_the_best(n_cells, excess, monkeypatch):
+    monkeypatch.setattr(assignment, "_LARGEST_EXACT", 300**2)
+    costs = cdist(CELLS[:n_cells], SITES[:1000], "sqeuclidean")
+    site_of = assignment.assign(CELLS[:n_cells], SITES[:1000], np.ones(1000, int))
+    placed = np.flatnonzero(site_of >= 0)
+    assert len(set(site_of[placed])) == len(placed) == min(n_cells, 1000)
+    assert costs[placed, site_of[placed]].sum() < (1 + excess) * costs[linear_sum_assignment(costs)].sum()
