@@ -6,7 +6,10 @@ from scipy.optimize import linear_sum_assignment
 
 from .._numerics.moments import squared_norms
 from .._runtime.compiler import compiled
+from .._runtime.progress import progress
+from .._runtime.threads import all_cores, split
 from .backends.sampled import Effort, Sampled, SampledKernel, is_large
+from .backends.tiles import cluster_rows
 from .solver import Solver, solve
 
 _LARGEST_EXACT = 2000**2  # pairs of a cell and a place; the exact method takes cubic time
@@ -15,6 +18,7 @@ _N_CANDIDATES = 16  # sites that a cell can be given in one round
 _COLDNESS = (0.05, 0.016, 0.005)
 _ROUGH_ERROR = 0.05  # rounding moves the marginal by more than this anyway
 _PASSES_PER_LEVEL = 8
+_TRADING_CELLS = 1024  # a group that the exact method solves in a twentieth of a second
 
 
 def whole_shares(shares: np.ndarray, total: int) -> np.ndarray:
@@ -29,7 +33,8 @@ def assign(cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray) -> np.nda
     """Each cell's site at a low total squared distance, or -1 once every place is taken.
 
     A small problem is solved exactly. A large one rounds a cold plan, surest entries first, and starts
-    again with the cells and places that are left, until those are few.
+    again with the cells and places that are left, until those are few. Where the plans were sampled,
+    similar cells then trade places.
     """
     site_of = np.full(len(cells), -1)
     capacity = np.minimum(capacity, len(cells))
@@ -41,7 +46,24 @@ def assign(cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray) -> np.nda
         else:
             rows, columns = _candidates(cells[waiting], sites[free], capacity[free], temperatures)
         _fill(waiting[rows], free[columns], site_of, capacity)
+    if is_large(len(cells), len(sites)):
+        _trade_places(cells, sites, site_of)
     return site_of
+
+
+def _trade_places(cells: np.ndarray, sites: np.ndarray, site_of: np.ndarray) -> None:
+    """Let each group of similar cells share out its places anew, at the lowest cost."""
+    placed = np.flatnonzero(site_of >= 0)
+    by_cluster = placed[np.argsort(cluster_rows(cells[placed] + sites[site_of[placed]]), kind="stable")]
+
+    def trade(some: slice) -> None:
+        group = by_cluster[some]
+        places = site_of[group]
+        site_of[group] = places[_best_places(cells[group], sites[places], np.ones(len(group), int))[1]]
+
+    with all_cores() as threads:
+        for groups in progress(threads.rounds(split(len(placed), _TRADING_CELLS)), "Trading places"):
+            threads.map(trade, groups)
 
 
 def _best_places(cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

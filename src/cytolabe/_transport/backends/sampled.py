@@ -36,7 +36,7 @@ MapTiles: TypeAlias = Callable[[Callable[..., Any], list[Tile], np.ndarray, np.n
 class Effort(NamedTuple):
     """How closely a plan is sampled.
 
-    Each point of the larger side meets `partners` of the other. They are doubled until a row's total weight
+    Each point of the larger side meets `partners` of the other. More are drawn until a row's total weight
     is off by at most `largest_error` on average, which takes as many however large the plan is.
     """
 
@@ -131,7 +131,8 @@ class Sampled:
             tiles = draw_tiles(clusters, rows, columns, bias, share)
             if (error := error_of(tiles, rows, columns, bias)) <= effort.largest_error:
                 return Pairs(rows, columns, bias, tiles, error, self._map_tiles)
-            share *= 2
+            # The error falls with the root of the share; a sharp plan's is too wild to go by.
+            share *= min(1.25 * (error / effort.largest_error) ** 2, 4)
         return None
 
     def sampling_error(self, plan: "Plan") -> float:
