@@ -186,9 +186,9 @@ def picture(folder: Path) -> None:
     plain = cyl.tl.fuse_modalities(brain, copy=True)
     cyl.tl.fuse_modalities(brain, spatial_key="spatial")
     states = {"Without space": plain.obsm["X_fused_scaled"], "X_fused_niche": brain.obsm["X_fused_niche"]}
-    panels = {title: KMeans(14, n_init=3, random_state=0).fit_predict(each) for title, each in states.items()}
+    panels = {title: KMeans(18, n_init=3, random_state=0).fit_predict(each) for title, each in states.items()}
     panels["The authors' ATAC clusters"] = pd.factorize(brain.obs["ATAC_clusters"])[0]
-    figure, axes = plt.subplots(1, 3, figsize=(9, 3.2), layout="constrained")
+    figure, axes = plt.subplots(1, 3, figsize=(9, 3.4), layout="constrained")
     for ax, (title, clusters) in zip(axes, panels.items(), strict=True):
         ax.scatter(*brain.obsm["spatial"].T, c=clusters, cmap="tab20", vmin=0, vmax=19, s=5, marker="s", lw=0)
         ax.set(title=title, aspect=1)

@@ -1,14 +1,17 @@
 """Label the cells of a stored fusion from those of its reference."""
 
+from dataclasses import replace
+
 import numpy as np
-import pandas as pd
 
 from .._data.annotation import read_labels
 from .._data.modalities import Data
+from .._fusion.gaussian.result import Fusion
 from .._fusion.priors.labels import weigh_labels
 from .._runtime.memory import check_fits
-from .fusion import read_fusion
-from .record import add_slots, check_writable, slug
+from .fusion import StoredFusion, read_fusion
+from .labels import label_slots
+from .record import add_slots, check_writable
 
 
 def annotate(query: Data, reference: Data, key: str, fused_key: str) -> None:
@@ -24,7 +27,7 @@ def annotate(query: Data, reference: Data, key: str, fused_key: str) -> None:
     if not known.fusion.prior.n_dims:
         raise ValueError("The reference's state has no axes, so nothing tells its labels apart.")
     labels = read_labels(reference, key, "key", "reference.obs")
-    labels[~known.fusion.shares.any(axis=1)] = np.nan
+    labels[~_own(known).shares.any(axis=1)] = np.nan
     labels = labels.remove_unused_categories()
     n_labels = len(labels.categories)
     if not n_labels:
@@ -32,13 +35,15 @@ def annotate(query: Data, reference: Data, key: str, fused_key: str) -> None:
     what = f"The probabilities of {n_labels:,} labels for {query.n_obs:,} cells"
     check_fits(4 * n_labels * query.n_obs, what, "Merge labels, or label the cells in parts.")
 
-    evidence = [new.fusion.sensor(name).trusted() for name in new.names]
-    probabilities, novelty = weigh_labels(evidence, known.fusion, labels.codes, np.random.default_rng(0))
-    codes = np.where(np.isnan(novelty), -1, probabilities.argmax(axis=1))
-    name = slug(key)
-    obs = {
-        f"{fused_key}_label_{name}": pd.Categorical.from_codes(codes, dtype=labels.dtype),
-        f"{fused_key}_confidence_{name}": probabilities.max(axis=1),
-        f"{fused_key}_novelty": novelty,
-    }
-    add_slots(query, fused_key, {"obs": obs, "obsm": {f"{fused_key}_probabilities_{name}": probabilities}})
+    rng = np.random.default_rng(0)
+    probabilities, novelty = weigh_labels(_own(new).evidence, _own(known), labels.codes, rng)
+    slots = label_slots(fused_key, key, probabilities, labels.dtype)
+    slots["obs"][f"{fused_key}_novelty"] = novelty
+    add_slots(query, fused_key, slots)
+
+
+def _own(stored: StoredFusion) -> Fusion:
+    """Without the sensor of neighbours: a cell's type is not theirs."""
+    kept = [index for index, sensor in enumerate(stored.fusion.sensors) if sensor.name in stored.names]
+    sensors = [stored.fusion.sensors[index] for index in kept]
+    return replace(stored.fusion, sensors=sensors, shares=stored.fusion.shares[:, kept])

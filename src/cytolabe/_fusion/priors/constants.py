@@ -42,3 +42,4 @@ TEMPERATURES = (0.5, 20.0)  # bounds for a reference whose labels are never, or 
 
 LANDMARKS = 1024  # for each label: a new type that is 2% of it has a neighbourhood to itself
 CROWD = 20  # cells whose mean is compared: noise falls by that factor, and a small type still fills it
+OUTLIERS = 0.01  # the share of a known type's cells that lie far enough out to score 1 by themselves

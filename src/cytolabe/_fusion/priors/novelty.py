@@ -7,6 +7,7 @@ are compared within a label and under its prior, so neither a label's share nor 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from ..._numerics.neighbors import nearest
 from ..._numerics.sampling import sample
@@ -29,19 +30,22 @@ def novelties(
 ) -> np.ndarray:
     """A squared distance over what chance would give, so about 1 or less for a known type."""
     result = np.full(len(query_labels), np.nan, np.float32)
+    outlying = special.chdtri(populations.n_dims, constants.OUTLIERS)
     for label in progress(np.unique(query_labels[query_labels >= 0]), "Looking for new types"):
         prior = Prior(populations.mean[label], populations.covariance[label])
         known = _deviations(prior, reference, np.flatnonzero(reference_labels == label))
         cells = np.flatnonzero(query_labels == label)
         landmarks = _deviations(prior, query, cells[sample(len(cells), rng, constants.LANDMARKS)])
-        # A cell with a faint reading stays at its label's mean, which is nothing new.
-        usual = np.vstack([_crowd_means(known), np.zeros((1, prior.n_dims), known.dtype)])
+        # Small crowds reach a label's fringe, as those of a larger query do. Faint readings stay at its mean.
+        sizes = [constants.CROWD >> halvings for halvings in range(constants.CROWD.bit_length())]
+        usual = np.vstack([*_crowd_means(known, sizes), np.zeros_like(known[:1])])
+        [crowds] = _crowd_means(landmarks, [constants.CROWD])
         chance = sum(1 / min(constants.CROWD, len(each)) for each in (known, landmarks))
-        of_crowds = nearest(usual, _crowd_means(landmarks), 1).distances[:, 0] ** 2 / chance
+        of_crowds = nearest(usual, crowds, 1).distances[:, 0] ** 2 / (chance * prior.n_dims)
         for part in split(len(cells), _CELLS_AT_ONCE):
             own = _deviations(prior, query, cells[part])
             of_crowd = of_crowds[nearest(landmarks, own, 1).indices[:, 0]]
-            result[cells[part]] = np.maximum(of_crowd, np.einsum("ni,ni->n", own, own)) / prior.n_dims
+            result[cells[part]] = np.maximum(of_crowd, np.einsum("ni,ni->n", own, own) / outlying)
     return result
 
 
@@ -51,5 +55,6 @@ def _deviations(prior: Prior, evidence: Sequence[Evidence], cells: np.ndarray) -
     return ((states - prior.mean) @ matrix_power(prior.covariance, -0.5)).astype(np.float32)
 
 
-def _crowd_means(points: np.ndarray) -> np.ndarray:
-    return points[nearest(points, points, constants.CROWD).indices].mean(axis=1)
+def _crowd_means(points: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
+    crowds = points[nearest(points, points, max(sizes)).indices]
+    return [crowds[:, :size].mean(axis=1) for size in sizes]
