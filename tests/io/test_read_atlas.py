@@ -98,7 +98,7 @@ REFUSED = {
     "cut short": (CLEAN[:-10], r"line 5 \(s4.* has 5 values"),
     "units": (
         CLEAN.replace("\ns1", "\n,um,um,au,au,au,-\ns1"),
-        "line 1 .* and line 2 .* could be the header",
+        "line 2, column 'x': 'um' is not a number.*`header`",
     ),
     "subtotal": (CLEAN.replace("s2", "Subtotal"), "line 3 holds the totals"),
     "unnamed totals": (CLEAN + "Summe,0,0,3.875,26251,8,\n", "line 6 holds the totals"),
@@ -412,3 +412,90 @@ def test_xenium_cells_are_joined_by_their_numbers(real_data, tmp_path):
     assert list(atlas.var_names) == list(section.var_names)
     assert_allclose(atlas.obsm["spatial"], section.obsm["spatial"])
     assert "cell_area" in atlas.obs
+
+
+@pytest.fixture
+def section():
+    """Counts, coordinates and IDs of 40 cells, and a shuffle of them."""
+    rng = np.random.default_rng(0)
+    counts = pd.DataFrame(rng.poisson(3, (40, 12)), columns=[f"Gene{gene}" for gene in range(12)])
+    points = pd.DataFrame(rng.uniform(0, 900, (40, 2)), columns=["center_x", "center_y"])
+    return counts, points, rng.choice(90_000, 40, replace=False), rng.permutation(40)
+
+
+SPELLINGS = {
+    "numbers": lambda ids: ids,
+    "long numbers": lambda ids: ids + 3_000_000_000_000_000_000,
+    "longer numbers": lambda ids: [f"{10**37 + int(each)}" for each in ids],
+    "floats": lambda ids: ids.astype(float),
+    "barcodes": lambda ids: [f"c{each}-1" for each in ids],
+    "a count": lambda ids: np.arange(1, len(ids) + 1),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("cell", "X"), ("V1", "EntityID"), ("key", "uid"), ("", "label")]
+)
+def test_ids_are_found_under_any_heading_and_in_any_place(read, section, spelling, ours, theirs):
+    counts, points, ids, shuffle = section
+    ids = SPELLINGS[spelling](ids)
+    genes = pd.concat([pd.Series(ids, name=ours), counts], axis=1)
+    places = points.assign(fov=7, volume=900.5, **{theirs: ids}).iloc[shuffle]
+    atlas = read(genes.to_csv(index=False), places.to_csv(index=False))
+    assert_allclose(atlas.obsm["spatial"], points)
+    assert_array_equal(atlas.X, counts)
+
+
+@pytest.mark.parametrize("are_counted", [False, True])
+@pytest.mark.parametrize(("ours", "theirs"), [("cell", "X"), ("key", "uid"), ("cell", "cell_id")])
+def test_ids_that_disagree_are_never_paired_by_order(read, section, ours, theirs, are_counted):
+    counts, points, ids, shuffle = section
+    genes = counts.assign(**{ours: ids}).to_csv(index=are_counted)
+    places = points.assign(volume=1.5, **{theirs: ids[shuffle] + 100_000}).to_csv(index=are_counted)
+    with pytest.raises(ValueError, match=r"name_column.*join='order'"):
+        read(genes, places)
+    assert_allclose(read(genes, places, join="order").obsm["spatial"], points)
+
+
+def test_ids_that_are_not_to_name_the_rows_must_still_agree(read, section):
+    counts, points, ids, shuffle = section
+    genes = counts.assign(cell=ids).to_csv(index=False)
+    for options in ({"name_column": False}, {"join": "first"}):
+        with pytest.raises(ValueError, match="in another order"):
+            read(genes, points.assign(EntityID=ids).iloc[shuffle].to_csv(index=False), **options)
+        atlas = read(genes, points.assign(EntityID=ids).to_csv(index=False), **options)
+        assert_allclose(atlas.obsm["spatial"], points)
+
+
+def test_a_table_that_was_sorted_after_it_was_numbered_is_not_paired_by_order(section):
+    counts, points, _, shuffle = section
+    assert_allclose(cyl.io.read_atlas(counts, points).obsm["spatial"], points)
+    assert_allclose(cyl.io.read_atlas(counts, pd.DataFrame(points.to_numpy())).obsm["spatial"], points)
+    with pytest.raises(ValueError, match="another 'row number'"):
+        cyl.io.read_atlas(counts, points.iloc[shuffle])
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "int64[pyarrow]", "Sparse[int]", "str"])
+def test_dataframes_and_parquet(section, tmp_path, dtype):
+    counts, points, ids, shuffle = section
+    genes = counts.astype(dtype).set_axis(ids).assign(group=pd.Categorical([1, 2] * 20))
+    places = points.assign(barcode=[str(each).encode() for each in ids]).iloc[shuffle]
+    before = genes.copy()
+    places.to_parquet(tmp_path / "places.parquet")
+    for coordinates in (places, tmp_path / "places.parquet"):
+        atlas = cyl.io.read_atlas(genes, coordinates)
+        assert list(atlas.obs_names) == list(map(str, ids))
+        assert list(atlas.obs["group"]) == ["1", "2"] * 20
+        assert_array_equal(atlas.X, counts)
+        assert_allclose(atlas.obsm["spatial"], points)
+    atlas.write_h5ad(tmp_path / "atlas.h5ad")
+    pd.testing.assert_frame_equal(genes, before)
+
+
+def test_a_vendors_folder_is_sent_to_its_reader(tmp_path):
+    for path in (tmp_path, tmp_path / "filtered_feature_bc_matrix.h5"):
+        with pytest.raises(ValueError, match=r"read.vizgen.*read.nanostring.*visium_hd"):
+            cyl.io.read_atlas(path)
+    with pytest.raises(TypeError, match="`expression` must be a path or a DataFrame"):
+        cyl.io.read_atlas(np.ones((3, 3)))

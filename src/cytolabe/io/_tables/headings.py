@@ -1,7 +1,11 @@
 """What a column's heading says about it."""
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
+
+import pandas as pd
 
 _UNIT = r"(?:cell|spot|site|bead|bin|nucleus|nuclei|voxel|entity|object|roi|point|location|row)"
 # Ids, and the fly's bin, Roi and row, are genes.
@@ -29,9 +33,8 @@ _MONTH = "(?:Jan|Feb|Mar|Mär|Mrz|Apr|May|Jun|Jul|Aug|Sept?|Oct|Okt|Nov|Dec|Dez)
 # Oct-4, the fly's dec-1 and the worm's sep-1 are genes; Excel writes 4-Oct or Oct-04.
 _DATE = re.compile(
     rf"(?i:\d\d?[-. ]+{_MONTH}\.?(?:[- ]\d+)?)|{_MONTH}[- ]\d\d"
-    r"|\d{1,4}([-/.])\d\d?\1\d{1,4}(?:[ T][\d:]+)?"
+    r"|\d{1,4}([-/.])\d\d?\1\d{1,4}(?:[ T][\d:]+)?|(?:3[6-9]|4\d)\d{3}"
 )
-_DATE_AS_NUMBER = re.compile(r"(?:3[6-9]|4\d)\d{3}")
 LETTERS = ("x", "X")  # the families of coordinates whose names are one letter, as a gene's may be
 
 
@@ -42,30 +45,35 @@ class Axis(NamedTuple):
     number: int
 
 
-def is_site_heading(name: str) -> bool:
-    """Such as `cell_id` or `Barcode`."""
-    return bool(_SITE.fullmatch(_letters(name)))
+@lru_cache(maxsize=2**16)
+def kind_of(heading: str) -> str | None:
+    """What it heads: a "site" (`cell_id`), "gene" (`Symbol`), "total" or "annotation" (`cluster`)."""
+    kinds = {"site": _SITE, "gene": _GENE, "total": _TOTAL, "annotation": _ANNOTATION}
+    letters = _letters(heading)
+    return next((kind for kind, pattern in kinds.items() if pattern.fullmatch(letters)), None)
 
 
-def is_gene_heading(name: str) -> bool:
-    """Such as `gene` or `Symbol`."""
-    return bool(_GENE.fullmatch(_letters(name)))
+def is_id(heading: str, said_ids: list[str]) -> bool:
+    """Whether a column names the sites, and so must keep its spelling."""
+    return heading in said_ids or kind_of(heading) == "site"
 
 
-def is_total(name: str) -> bool:
-    """Such as `Total` or `Mean:`."""
-    return bool(_TOTAL.fullmatch(_letters(name)))
+def distinct(headings: Iterable[object], source: str) -> pd.Index:
+    """A table's columns, named after its source. Repeats get trailing spaces, which results drop again."""
+    names = pd.Series([str(heading).strip() for heading in headings], dtype=object)
+    repeats = names.groupby(names).cumcount()
+    return pd.Index([name + " " * n for name, n in zip(names, repeats, strict=True)], object, name=source)
 
 
-def is_annotation(name: str) -> bool:
-    """Such as `cluster` or `cell_area`: often a number, never a gene."""
-    return is_total(name) or bool(_ANNOTATION.fullmatch(_letters(name)))
+def has_header(table: pd.DataFrame) -> bool:
+    """Without one, the columns are numbered from 1."""
+    return any(name != str(number) for number, name in enumerate(table.columns, 1))
 
 
 def axis_of(name: str) -> Axis | None:
     """The coordinate that a heading names."""
     letters = _letters(name)
-    if len(name) == 1 and letters in ("x", "y", "z"):
+    if len(name.strip()) == 1 and letters in ("x", "y", "z"):
         return Axis(LETTERS[name.isupper()], "xyz".index(letters))
     if letters in _IMAGE_AXES:
         return Axis(letters[:3], _IMAGE_AXES[letters])
@@ -78,11 +86,7 @@ def axis_of(name: str) -> Axis | None:
 def dates_among(genes: list[str]) -> list[str]:
     """The names that a spreadsheet has turned into dates, or into the numbers that it keeps dates as."""
     are_numbered = 2 * sum(gene.isdigit() for gene in genes) > len(genes)
-    return [
-        gene
-        for gene in genes
-        if _DATE.fullmatch(gene) or (not are_numbered and _DATE_AS_NUMBER.fullmatch(gene))
-    ]
+    return [gene for gene in genes if _DATE.fullmatch(gene) and not (are_numbered and gene.isdigit())]
 
 
 def _letters(name: str) -> str:
