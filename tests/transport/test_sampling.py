@@ -1,4 +1,4 @@
-"""Large plans, shrunk: with few partners, a few thousand points are sampled as a hundred thousand would be."""
+"""Large plans, shrunk: with few partners, 2,000 points are sampled as 30,000 would be."""
 
 import dask
 import numpy as np
@@ -16,7 +16,7 @@ from cytolabe._transport.plan import Plan
 from cytolabe._transport.solver import solve
 
 TEMPERATURE = 0.25
-N_RARE = 5
+ONE_RARE_IN = 400
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def _few_partners(monkeypatch):
 def tissue(count, seed):
     """Unit rows of eight common types, after a few of a type that is like no other."""
     rng = np.random.default_rng(seed)
-    types = np.r_[np.full(N_RARE, 8), rng.integers(8, size=count - N_RARE)]
+    types = np.where(np.arange(count) < count // ONE_RARE_IN, 8, rng.integers(8, size=count))
     points = np.eye(24)[types] + 0.12 * rng.normal(size=(count, 24))
     return (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
 
@@ -76,14 +76,14 @@ def test_a_plan_too_sharp_to_sample_is_exact():
 
 
 def test_a_rare_type_keeps_its_place():
-    is_rare = np.arange(len(CELLS)) < N_RARE
+    rare_cells = np.arange(len(CELLS)) < len(CELLS) // ONE_RARE_IN
+    rare_sites = np.arange(len(SITES)) < len(SITES) // ONE_RARE_IN
     plan = solve(CELLS, SITES, TEMPERATURE).plan
-    exact = dense(solve(CELLS, SITES, TEMPERATURE, tolerance=1e-4).plan)[:, :N_RARE]
-    at_home = plan.apply(is_rare[: len(SITES)])[:N_RARE]
-    means, mass = plan.apply_transposed(is_rare[:, None])
-    np.testing.assert_allclose(at_home, exact[:N_RARE].sum(axis=1), atol=0.12)
-    np.testing.assert_allclose(means[:N_RARE, 0], is_rare @ exact / exact.sum(axis=0), atol=0.12)
-    np.testing.assert_allclose(mass[:N_RARE], len(CELLS) / len(SITES), rtol=0.15)
+    exact = dense(solve(CELLS, SITES, TEMPERATURE, tolerance=1e-4).plan)[:, rare_sites]
+    means, mass = plan.apply_transposed(rare_cells[:, None])
+    np.testing.assert_allclose(plan.apply(rare_sites)[rare_cells], exact[rare_cells].sum(axis=1), atol=0.1)
+    np.testing.assert_allclose(means[rare_sites, 0], rare_cells @ exact / exact.sum(axis=0), atol=0.1)
+    np.testing.assert_allclose(mass[rare_sites], len(CELLS) / len(SITES), rtol=0.1)
 
 
 def test_the_pairs_grow_linearly():
