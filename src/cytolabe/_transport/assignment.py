@@ -18,6 +18,7 @@ _N_CANDIDATES = 16  # sites that a cell can be given in one round
 _COLDNESS = (0.05, 0.016, 0.005)
 _ROUGH_ERROR = 0.05  # rounding moves the marginal by more than this anyway
 _PASSES_PER_LEVEL = 8
+_POORLY_PLACED_ONE_IN = 8  # about the share of cells that the first round leaves without a close site
 _TRADING_CELLS = 1024  # a group that the exact method solves in a twentieth of a second
 
 
@@ -34,7 +35,7 @@ def assign(cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray) -> np.nda
 
     A small problem is solved exactly. A large one rounds a cold plan, surest entries first, and starts
     again with the cells and places that are left, until those are few. Where the plans were sampled,
-    similar cells then trade places.
+    the cells that are placed worst then trade places, and so do similar cells.
     """
     site_of = np.full(len(cells), -1)
     capacity = np.minimum(capacity, len(cells))
@@ -47,22 +48,24 @@ def assign(cells: np.ndarray, sites: np.ndarray, capacity: np.ndarray) -> np.nda
             rows, columns = _candidates(cells[waiting], sites[free], capacity[free], temperatures)
         _fill(waiting[rows], free[columns], site_of, capacity)
     if is_large(len(cells), len(sites)):
-        _trade_places(cells, sites, site_of)
+        placed = np.flatnonzero(site_of >= 0)
+        by_cost = np.argsort(-squared_norms(cells[placed] - sites[site_of[placed]]))
+        _trade_places(cells, sites, site_of, placed[by_cost[: len(placed) // _POORLY_PLACED_ONE_IN]])
+        by_cluster = np.argsort(cluster_rows(cells[placed] + sites[site_of[placed]]), kind="stable")
+        _trade_places(cells, sites, site_of, placed[by_cluster])
     return site_of
 
 
-def _trade_places(cells: np.ndarray, sites: np.ndarray, site_of: np.ndarray) -> None:
-    """Let each group of similar cells share out its places anew, at the lowest cost."""
-    placed = np.flatnonzero(site_of >= 0)
-    by_cluster = placed[np.argsort(cluster_rows(cells[placed] + sites[site_of[placed]]), kind="stable")]
+def _trade_places(cells: np.ndarray, sites: np.ndarray, site_of: np.ndarray, order: np.ndarray) -> None:
+    """Let each run of the cells in `order` share out its places anew, at the lowest cost."""
 
     def trade(some: slice) -> None:
-        group = by_cluster[some]
+        group = order[some]
         places = site_of[group]
         site_of[group] = places[_best_places(cells[group], sites[places], np.ones(len(group), int))[1]]
 
     with all_cores() as threads:
-        for groups in progress(threads.rounds(split(len(placed), _TRADING_CELLS)), "Trading places"):
+        for groups in progress(threads.rounds(split(len(order), _TRADING_CELLS)), "Trading places"):
             threads.map(trade, groups)
 
 
