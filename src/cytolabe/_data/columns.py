@@ -49,3 +49,11 @@ def obs_groups(data: Any, key: str | None, argument: str) -> tuple[np.ndarray, p
             f"obs[{key!r}] ({argument}) is missing for {preview(data.obs_names[codes < 0])}. Fill it in."
         )
     return codes, pd.Index(np.asarray(names)).astype(str)
+
+
+def in_tissue(data: Any) -> np.ndarray:
+    """False for the spots that Space Ranger found to lie on bare glass."""
+    if "in_tissue" not in obs_columns(data):
+        return np.ones(data.n_obs, bool)
+    codes, flags = pd.factorize(obs_column(data, "in_tissue", "obs"), use_na_sentinel=False)
+    return np.array([str(flag).lower() not in ("0", "0.0", "false") for flag in flags], bool)[codes]

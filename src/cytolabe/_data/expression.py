@@ -14,7 +14,7 @@ from fast_array_utils.conv import to_dense
 
 from .._matrix.blocks import block_tasks, map_row_blocks, reduce_row_blocks, row_blocks
 from .._matrix.counts import log_normalize, stored_values, with_values
-from .._matrix.survey import Survey
+from .._matrix.old_survey import Survey
 from .._numerics.blocks import Block
 from .._runtime.messages import preview
 from .._runtime.settings import settings

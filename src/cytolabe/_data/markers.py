@@ -1,23 +1,20 @@
 """Choose the markers that cells and atlas share, and read them on both sides."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from .._numerics.sampling import sample
-from .._runtime.messages import preview
+from .._runtime.messages import logger, preview
 from .._spatial.mapping import programs
-from .expression import Expression
-from .names import as_names, best_match, find_genes, spellings
+from .assay import Assay
+from .names import best_match
+from .seen import own_names
 
-logger = logging.getLogger("cytolabe")
-
-MOST_MARKERS = 1000
+MOST_MARKERS = 1000  # more add time, and on real pairs no accuracy
 
 Weights: TypeAlias = Mapping[str, float] | pd.Series | Iterable[float]
 
@@ -27,7 +24,7 @@ class Markers:
     """Marker values in the `rows` of the cells, and at the sites.
 
     `table` is indexed by the atlas's names, and has each one's `cell_name` and `weight`. `columns` are the
-    markers' columns in the cells.
+    markers' columns in the cells. The atlas's `unmatched` and `constant` genes were left out.
     """
 
     table: pd.DataFrame
@@ -39,12 +36,25 @@ class Markers:
     unmatched: np.ndarray
     constant: np.ndarray
 
+    @classmethod
+    def none(cls, rows: np.ndarray, n_sites: int) -> "Markers":
+        """Those of a shape that has no genes."""
+        no_names = np.empty(0, object)
+        return cls(
+            table=pd.DataFrame({"cell_name": pd.Categorical([]), "weight": []}, index=no_names),
+            columns=np.empty(0, int),
+            rows=rows,
+            cells=np.empty((len(rows), 0), np.float32),
+            sites=np.empty((n_sites, 0), np.float32),
+            failed_sites=np.zeros(n_sites, bool),
+            unmatched=no_names,
+            constant=no_names,
+        )
 
-def match_atlas(
-    adata: AnnData, atlas: AnnData, gene_symbols: str | None, atlas_gene_symbols: str | None
-) -> np.ndarray:
+
+def match_genes(cells: Assay, sites: Assay) -> np.ndarray:
     """Each atlas gene's column in the cells, or -1."""
-    return best_match(spellings(atlas, atlas_gene_symbols, "atlas"), spellings(adata, gene_symbols, "adata"))
+    return best_match(sites.gene_names, cells.gene_names)
 
 
 def no_overlap(cell_names: Iterable[str], atlas_names: Iterable[str]) -> ValueError:
@@ -57,76 +67,68 @@ def no_overlap(cell_names: Iterable[str], atlas_names: Iterable[str]) -> ValueEr
 
 
 def read_markers(
-    adata: AnnData,
-    atlas: AnnData,
-    cells: Expression,
-    sites: Expression,
+    cells: Assay,
+    sites: Assay,
+    rows: np.ndarray,
     *,
-    markers: str | Iterable[str] | None,
-    weights: Weights | None,
-    gene_symbols: str | None,
-    atlas_gene_symbols: str | None,
+    markers: str | Iterable[str] | None = None,
+    weights: Weights | None = None,
     among: np.ndarray | None = None,
-    rows: np.ndarray | None = None,
 ) -> Markers:
-    """Match names, drop what cannot be evidence, and read the values.
-
-    `among` masks the atlas's genes. `rows` are the cells to read, by default all that are not empty.
-    """
-    rows = np.flatnonzero(~cells.empty) if rows is None else rows
-    cell_column = match_atlas(adata, atlas, gene_symbols, atlas_gene_symbols)
-    names = as_names(str(name) for name in spellings(atlas, atlas_gene_symbols, "atlas")[0])
+    """Match names, drop what cannot be evidence, and read the cells' `rows`. `among` masks the atlas's genes."""
+    cell_column = match_genes(cells, sites)
     if (cell_column < 0).all():
-        raise no_overlap(spellings(adata, gene_symbols, "adata")[0], names)
-    asked = (
-        np.arange(atlas.n_vars)
-        if markers is None
-        else find_genes(atlas, markers, atlas_gene_symbols, "atlas")
-    )
-    weight = _weight_of_each_gene(weights, asked, atlas, atlas_gene_symbols)
+        raise no_overlap(cells.names, sites.names)
+    asked = np.arange(len(sites.names)) if markers is None else sites.find(markers)
+    weight = _weight_of_each_gene(weights, asked, sites)
     asked = np.unique(asked if among is None else asked[among[asked]])
-    unmatched, shared = asked[cell_column[asked] < 0], asked[cell_column[asked] >= 0]
+    asked = asked[sites.is_gene[asked]]
+    unmatched = asked[cell_column[asked] < 0]
     if markers is not None and len(unmatched):
         raise KeyError(
-            f"The cells have no single gene named {preview(names[unmatched])}. Remove these from `markers`."
+            f"The cells have no single gene named {preview(sites.names[unmatched])}. Remove these from `markers`."
         )
-    shared = shared[weight[shared] > 0]
+
+    shared = asked[(cell_column[asked] >= 0) & (weight[asked] > 0)]
+    shared = shared[cells.is_gene[cell_column[shared]]]
     used = shared[sites.informative[shared] & cells.informative[cell_column[shared]]]
     if markers is None and weights is None and len(used) > MOST_MARKERS:
         excess = excess_variance(sites, used) * excess_variance(cells, cell_column[used])
         shared = used = np.sort(used[np.argsort(-excess)[:MOST_MARKERS]])
-    cell_values, site_values = cells.dense(cell_column[used], rows), sites.dense(used)
+    cell_values = cells.check_finite(
+        cells.matrix.select(rows, cell_column[used]).dense(), cell_column[used], "markers"
+    )
+    site_values = sites.matrix.select(columns=used).dense()
     site_values[sites.unmeasured] = 0
-    varies = _varies(cell_values, names[used], "adata") & _varies(
-        site_values[~sites.failed_sites], names[used], "atlas"
+    varies = _varies(cell_values) & _varies(
+        sites.check_finite(site_values, used, "markers")[~sites.failed_sites]
     )
     if not varies.any():
         raise ValueError(
             "No marker of positive weight varies both among the cells and among the sites, so nothing can "
             "place the cells. Check `markers`, `weights`, `layer` and `atlas_layer`."
         )
-    if not varies.all():
-        used, cell_values, site_values = (
-            used[varies],
-            cell_values.compress(varies, 1),
-            site_values.compress(varies, 1),
-        )
-    lost = f"; the cells have no single gene named {preview(names[unmatched])}" if len(unmatched) else ""
-    logger.log(logging.WARNING if lost else logging.INFO, "Mapping on %d markers%s.", len(used), lost)
-    table = pd.DataFrame(
-        {"cell_name": list(adata.var_names[cell_column[used]]), "weight": weight[used]},
-        index=list(names[used]),
+    used = used[varies]
+    _report(cells, sites, len(used), sites.names[unmatched])
+    cell_names = own_names(cells.holder)[cell_column[used]]
+    return Markers(
+        table=pd.DataFrame({"cell_name": list(cell_names), "weight": weight[used]}, list(sites.names[used])),
+        columns=cell_column[used],
+        rows=rows,
+        cells=cell_values if varies.all() else cell_values.compress(varies, 1),
+        sites=site_values if varies.all() else site_values.compress(varies, 1),
+        failed_sites=sites.failed_sites,
+        unmatched=sites.names[unmatched].to_numpy(object),
+        constant=sites.names[np.setdiff1d(shared, used)].to_numpy(object),
     )
-    left_out = (names[genes].to_numpy(object) for genes in (unmatched, np.setdiff1d(shared, used)))
-    return Markers(table, cell_column[used], rows, cell_values, site_values, sites.failed_sites, *left_out)
 
 
 def fit_programs(
-    markers: Markers, cells: Expression, rng: np.random.Generator
+    markers: Markers, cells: Assay, rng: np.random.Generator
 ) -> tuple[programs.Programs, np.ndarray] | None:
     """Learn to predict the markers from other genes, and return those genes' columns; `None` if too few."""
-    others, rows = np.setdiff1d(np.flatnonzero(cells.informative), markers.columns), markers.rows
-    if len(others) < programs.FEWEST_GENES or len(rows) < programs.FEWEST_CELLS:
+    others = np.setdiff1d(np.flatnonzero(cells.informative), markers.columns)
+    if len(others) < programs.FEWEST_GENES or len(markers.rows) < programs.FEWEST_CELLS:
         return None
     means, variances = cells.moments
     others = others[(variances[others] > 0) & np.isfinite(variances[others])]
@@ -134,39 +136,33 @@ def fit_programs(
         return None
     expected = programs.expected_variance(means[others], variances[others])
     top = np.argsort(-variances[others] / expected)[: programs.N_GENES]
-    some = sample(len(rows), rng)
-    predict = programs.Programs.fit(
-        cells.dense(others[top], rows[some]), expected[top] ** 0.5, markers.cells[some], rng
-    )
-    return predict, others[top]
+    some = sample(len(markers.rows), rng)
+    genes = cells.matrix.select(markers.rows[some], others[top]).dense()
+    return programs.Programs.fit(genes, expected[top] ** 0.5, markers.cells[some], rng), others[top]
 
 
-def excess_variance(expression: Expression, columns: np.ndarray) -> np.ndarray:
+def excess_variance(assay: Assay, columns: np.ndarray) -> np.ndarray:
     """Each gene's variance over that of a typical gene of its mean."""
-    means, variances = (moment[columns] for moment in expression.moments)
+    means, variances = (moment[columns] for moment in assay.moments)
     return variances / programs.expected_variance(means, variances)
 
 
-def _varies(values: np.ndarray, names: pd.Index, what: str) -> np.ndarray:
-    if not len(values):
-        return np.zeros(len(names), bool)
-    lowest, highest = values.min(axis=0), values.max(axis=0)
-    broken = ~(np.isfinite(lowest) & np.isfinite(highest))
-    if broken.any():
-        raise ValueError(
-            f"{what} has NaN or infinite values in the markers {preview(names[broken])}. "
-            "Remove the rows that hold them, fill them in, or leave these genes out of `markers`."
-        )
-    return highest > lowest
+def _report(cells: Assay, sites: Assay, n_markers: int, unmatched: pd.Index) -> None:
+    logger.info("Mapping on %d markers: %s, and %s.", n_markers, cells.describe(), sites.describe())
+    # A whole transcriptome always has genes that the cells lack; a panel's every gene was meant to be used.
+    if len(unmatched) and len(sites.names) <= MOST_MARKERS:
+        logger.warning("Markers are left out, as the cells have no single gene named %s.", preview(unmatched))
 
 
-def _weight_of_each_gene(
-    weights: Weights | None, asked: np.ndarray, atlas: AnnData, gene_symbols: str | None
-) -> np.ndarray:
-    weight = np.ones(atlas.n_vars)
+def _varies(values: np.ndarray) -> np.ndarray:
+    return values.max(axis=0, initial=-np.inf) > values.min(axis=0, initial=np.inf)
+
+
+def _weight_of_each_gene(weights: Weights | None, asked: np.ndarray, sites: Assay) -> np.ndarray:
+    weight = np.ones(len(sites.names))
     if isinstance(weights, Mapping | pd.Series):
         named = dict(weights.items())
-        weight[find_genes(atlas, named, gene_symbols, "atlas")] = list(named.values())
+        weight[sites.find(named)] = list(named.values())
     elif weights is not None:
         values = np.array(list(weights), float)
         if values.shape != asked.shape:
@@ -178,3 +174,10 @@ def _weight_of_each_gene(
     if not (np.isfinite(weight) & (weight >= 0)).all():
         raise ValueError("`weights` must be finite and not negative. Use 0 to leave a marker out.")
     return weight
+
+
+def match_atlas(adata, atlas, gene_symbols, atlas_gene_symbols):  # type: ignore[no-untyped-def]
+    """Superseded by `match_genes`."""
+    from .names import spellings
+
+    return best_match(spellings(atlas, atlas_gene_symbols, "atlas"), spellings(adata, gene_symbols, "adata"))

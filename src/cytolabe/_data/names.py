@@ -8,7 +8,6 @@ import pandas as pd
 from anndata import AnnData
 
 from .._runtime.messages import preview
-from .features import is_control as is_control
 from .features import is_gene, plain_names
 from .lazy import load_annotations
 

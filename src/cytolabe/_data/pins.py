@@ -8,30 +8,25 @@ from anndata import AnnData
 
 from .._runtime.messages import preview
 from .._spatial.reconstruction.alignment import Pins
-from .expression import Expression
-from .names import find_genes
+from .assay import Assay
 
 Orientation: TypeAlias = Mapping[str, str | float | Sequence[float] | np.ndarray]
 
 
 def read_pins(
-    orient: Orientation,
-    adata: AnnData,
-    cells: Expression,
-    sites: AnnData,
-    coordinates: np.ndarray,
-    gene_symbols: str | None,
+    orient: Orientation, adata: AnnData, cells: Assay, sites: AnnData, coordinates: np.ndarray
 ) -> Pins:
     """One column over the cells that are not empty, and one site, for each cell or gene in `orient`."""
     if not isinstance(orient, Mapping):
         raise TypeError("`orient` must map genes or cells to sites, such as {'Ada': '6'}.")
-    rows, columns = np.flatnonzero(~cells.empty), []
+    rows = np.flatnonzero(~cells.empty)
+    columns = []
     for name in orient:
         if name in adata.obs_names:
             column = (adata.obs_names[rows] == name).astype(np.float32)
         else:
             try:
-                column = cells.dense(find_genes(adata, name, gene_symbols, "adata"), rows)[:, 0]
+                column = cells.matrix.select(rows, cells.find(name)).dense()[:, 0]
             except KeyError:
                 raise KeyError(
                     f"`orient` names {name!r}, which is neither a cell nor a gene of adata."

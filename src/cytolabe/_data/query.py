@@ -1,31 +1,48 @@
 """How the cells enter a mapping: by batch, by group, or as their fused states."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._fusion.gaussian.predict import predict_features
+from .._fusion.gaussian.regression import Regression
+from .._fusion.gaussian.result import Fusion
 from .._runtime.messages import preview
 from .._runtime.threads import in_place
 from .._spatial.mapping.fit import Query
-from .._spatial.tissue import Sites
-from .._store.fusion import read_fusion
-from .assays import ONLY_ASSAY, Inputs
 from .columns import obs_groups
+from .components import read_components
+from .inputs import Inputs
 from .modalities import Data
+from .parts import ONLY_ASSAY
 
 _SMALLEST_BATCH = 10
+
+
+class FusedFeatures(Protocol):
+    """A stored fusion, as far as a mapping reads it."""
+
+    @property
+    def fusion(self) -> Fusion:
+        """The cells' states."""
+
+    def features(self, name: str) -> pd.Index:
+        """A modality's feature names."""
+
+    def decoder(self, name: str) -> Regression:
+        """Those features as a function of the state."""
 
 
 def make_query(
     data: Data, inputs: Inputs, batches: np.ndarray, batch_names: pd.Index, params: Mapping[str, Any]
 ) -> Query:
     """The cells as `params` of `map_to_atlas` have them enter."""
-    reader, placed = inputs.reader, ~inputs.reader.empty
+    versions = {True: inputs.of_all_cells, False: inputs.of_all_cells.as_measured()}
+    placed = ~inputs.of_all_cells.empty
     sizes = np.bincount(batches[placed], minlength=len(batch_names))
     if "batch_key" in params and (small := sizes < _SMALLEST_BATCH).any():
         raise ValueError(
@@ -35,36 +52,37 @@ def make_query(
 
     def read(denoised: bool) -> np.ndarray:
         if not inputs.sampled[placed].all():
-            return reader.read(denoised)
+            return versions[denoised].read()
         return np.array(inputs.denoised if denoised else inputs.values)
 
-    query = Query(
+    def tasks(function: Callable[..., Any], denoised: bool, *per_cell: np.ndarray) -> list[tuple[slice, Any]]:
+        return versions[denoised].tasks(function, *per_cell)
+
+    return Query(
         sampled=np.flatnonzero(inputs.sampled[placed]),
         values=inputs.values,
         denoised=inputs.denoised,
         read=read,
-        tasks=reader.tasks if reader.is_distributable else None,
-        empty=reader.empty,
+        tasks=tasks if inputs.of_all_cells.is_distributable else None,
+        empty=~placed,
         batches=batches[placed],
         groups=obs_groups(data, params["groupby"], "groupby")[0][placed] if "groupby" in params else None,
         confidence=np.ones(placed.sum(), np.float32),
     )
-    return _as_fused(query, data, inputs.table, params["fused_key"]) if "fused_key" in params else query
 
 
-def with_structure(query: Query, data: Data, inputs: Inputs, sites: Sites, rng: np.random.Generator) -> Query:
+def with_structure(query: Query, data: Data, inputs: Inputs, rng: np.random.Generator) -> Query:
     """Add what the structure term needs: how alike the cells are in all their genes."""
-    from .components import read_components  # scikit-learn takes a second to import
-
-    if not isinstance(data, AnnData) or sites.slides.any():
+    tissue = inputs.atlas.tissue
+    if not isinstance(data, AnnData) or tissue.slides.any():
         raise ValueError("`structure` needs cells in an AnnData, and an atlas of one slide. Leave it at 0.")
-    components, scores, _ = read_components(inputs.reader.assays[0].expression, rng)
-    return replace(query, features=components.features(scores, sites.coordinates))
+    components, scores, _ = read_components(inputs.of_all_cells.panels[0].assay, rng)
+    return replace(query, features=components.features(scores, tissue.coordinates))
 
 
-def _as_fused(query: Query, data: Data, table: pd.DataFrame, fused_key: str) -> Query:
+def as_fused(query: Query, stored: FusedFeatures, table: pd.DataFrame) -> Query:
     """Denoise the markers to what the fused states predict, and trust each as far as it was measured."""
-    stored, placed = read_fusion(data, fused_key), np.flatnonzero(~query.empty)
+    placed = np.flatnonzero(~query.empty)
     decoders = []
     for sensor in stored.fusion.sensors:
         features = stored.features(sensor.name)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._numerics.blocks import Block
+from .._runtime.compiler import compiled_with_nan
 
 SMALL_PANEL = 3  # among so few features, a cell's total is biology rather than depth
 
@@ -28,15 +29,11 @@ def is_counts(block: Block) -> bool:
     return not ((values < 0).any() or (np.floor(values) < values).any())
 
 
-@np.errstate(invalid="ignore")  # infinities of both signs; callers name them
 def row_totals(block: Block) -> np.ndarray:
     """Each row's sum over its measured values, in float64."""
-    totals = block.sum(axis=1, dtype=np.float64)
-    if not np.isnan(totals).any():
-        return totals
-    measured = block.copy()
-    np.nan_to_num(stored_values(measured), copy=False)
-    return measured.sum(axis=1, dtype=np.float64)
+    if isinstance(block, np.ndarray):
+        return _sum_spans(block.ravel(), np.arange(len(block) + 1) * block.shape[1])
+    return _sum_spans(block.data, block.indptr)
 
 
 def pick_columns(block: Block, columns: np.ndarray | None) -> Block:
@@ -59,3 +56,14 @@ def log_normalize(block: Block, totals: np.ndarray, target: float) -> Block:
     scaled = scale_rows(block, np.divide(target, totals, out=np.zeros(len(totals)), where=totals > 0))
     np.log1p(stored_values(scaled), out=stored_values(scaled))
     return scaled
+
+
+@compiled_with_nan
+def _sum_spans(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(starts) - 1)
+    for span in range(len(sums)):
+        total = 0.0
+        for value in values[starts[span] : starts[span + 1]]:
+            total += value if value == value else 0.0
+        sums[span] = total
+    return sums

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -121,13 +122,8 @@ class Matrix:
         return stack([block for _, block in self._narrowed().map(_unchanged)] or [np.empty(self.shape)])
 
     def sample(self, most: int) -> Block:
-        """Evenly spaced rows; of a matrix that is not in memory, from its first block that holds anything."""
-        if _is_in_memory(self.stored):
-            return self.select(np.arange(0, self.shape[0], -(-self.shape[0] // most))).read()
-        for _, block in self.blocks():
-            if np.nan_to_num(stored_values(block)).any():
-                break
-        return block[:: -(-block.shape[0] // most)]
+        """Evenly spaced rows."""
+        return self.select(np.arange(0, self.shape[0], -(-self.shape[0] // most))).read()
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -170,16 +166,20 @@ class Matrix:
 
 
 def map_together(
-    matrices: Sequence[Matrix], functions: Sequence[Callable[[Block], Result]], description: str = "Reading"
+    matrices: Sequence[Matrix],
+    functions: Sequence[Callable[..., Result]],
+    per_row: Sequence[Sequence[Any]] = (),
+    description: str = "Reading",
 ) -> Iterator[tuple[int, slice, Result]]:
-    """Yield a matrix's index, rows of it, and its function of those. Views of one store share one pass."""
+    """`Matrix.map` of each matrix, with its index, its function and its `per_row`. Views of one store share a pass."""
     for stored in {id(matrix.stored): matrix.stored for matrix in matrices}.values():
         group = [index for index, matrix in enumerate(matrices) if matrix.stored is stored]
-        calls, arrays = zip(
-            *(matrices[index]._on_stored(functions[index], ()) for index in group), strict=True
-        )
-        flat = (each for pair in arrays for each in pair)
-        for span, results in map_row_blocks(partial(_each, calls), stored, *flat, description=description):
+        jobs = [
+            matrices[index]._on_stored(functions[index], per_row[index] if per_row else ()) for index in group
+        ]
+        call_each = partial(_call_each, [(call, len(arrays)) for call, arrays in jobs])
+        arrays = (each for _, own in jobs for each in own)
+        for span, results in map_row_blocks(call_each, stored, *arrays, description=description):
             for index, result in zip(group, results, strict=True):
                 for place, _ in matrices[index]._placed([(span, result)]):
                     yield index, place, result
@@ -246,8 +246,11 @@ def _on_block(
     return function(recipe.scale.values(block, recipe.columns, recipe.genes, totals), *per_row)
 
 
-def _each(calls: Sequence[Callable[..., Result]], block: Block, *arrays: Any) -> list[Result]:
-    return [call(block, *arrays[2 * index : 2 * index + 2]) for index, call in enumerate(calls)]
+def _call_each(
+    calls: Sequence[tuple[Callable[..., Result], int]], block: Block, *arrays: Any
+) -> list[Result]:
+    remaining = iter(arrays)
+    return [call(block, *islice(remaining, n_arrays)) for call, n_arrays in calls]
 
 
 def _within(outer: np.ndarray | None, inner: np.ndarray | None, length: int) -> np.ndarray | None:

@@ -15,7 +15,7 @@ def annotation_columns(sample: Block) -> np.ndarray:
     """Columns that every row has, and that are either the only fractions among counts, or dwarf all the rest."""
     values = np.nan_to_num(stored_values(sample), posinf=0, neginf=0)
     n_detected = with_values(sample, values != 0).sum(axis=0)
-    n_rows = np.count_nonzero(with_values(sample, values != 0).sum(axis=1))
+    n_rows = int(np.count_nonzero(with_values(sample, values != 0).sum(axis=1)))
     is_everywhere = n_detected >= 0.95 * max(n_rows, 1)
     found = np.zeros(sample.shape[1], bool)
     if min(n_rows, np.count_nonzero(n_detected)) < _FEWEST_COLUMNS:

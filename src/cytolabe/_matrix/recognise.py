@@ -48,7 +48,7 @@ def recognise(sample: Block, *, may_be_graded: bool = True) -> Scale:
         return Scale("linear", total, has_fixed_total, is_exact=True)
 
     is_logged = _has_fractions(rows)
-    if is_logged.any() and rows[is_logged].data.max() <= _LARGEST_LOG:
+    if is_logged.any() and _highest(rows[is_logged]) <= _LARGEST_LOG:
         for base in _BASES:
             linear = undo_log(rows[is_logged], base)
             linear_total, is_fixed = _typical_total(linear)
@@ -64,14 +64,14 @@ def _by_shape(rows: sparse.csr_array, total: float, has_fixed_total: bool) -> Sc
     low, high, top = np.quantile(values, [0.1, 0.9, 0.999])
     has_background = _zero_share(rows) < _FEW_ZEROS and top < _LIGHT_TAIL * high
     is_near_counts = np.mean(np.abs(values - np.maximum(np.rint(values), 1)) < _NEAR_WHOLE) > 0.7
-    could_be_logs = _LEAST_TOP_LOG < values.max() <= _LARGEST_LOG
+    could_be_logs = _LEAST_TOP_LOG < _highest(rows) <= _LARGEST_LOG
     if could_be_logs:
         is_linear = top > _HEAVY_TAIL * high or (has_fixed_total and not has_background)
     else:
-        is_large = values.max() > _LARGEST_LOG
+        is_large = _highest(rows) > _LARGEST_LOG
         is_linear = has_fixed_total or top > _LIGHT_TAIL * high or (is_large and not has_background)
     if is_linear or is_near_counts:
-        is_in_counts = is_near_counts or (low > 0.5 and not has_fixed_total)
+        is_in_counts = (is_near_counts or low > 0.5) and not has_fixed_total
         return Scale("linear", total, has_fixed_total, unit=float(is_in_counts))
     if has_background and not could_be_logs:
         return Scale("graded")
@@ -108,7 +108,8 @@ def _are_multiples(rows: sparse.csr_array) -> bool:
 def _are_rounded(values: np.ndarray) -> bool:
     """Whether they end after a few decimals, which makes any values multiples of the last one."""
     lowest = np.partition(values, len(values) // 2)[: len(values) // 2 + 1].astype(np.float64)
-    steps = lowest * 10**_MOST_DECIMALS
+    # Single precision has seven digits, so large values always seem to end early.
+    steps = lowest * 10 ** np.clip(4 - np.floor(np.log10(lowest.max())), 0, _MOST_DECIMALS)
     return bool((np.abs(steps - np.rint(steps)) <= 1e-7 * steps).all())
 
 
@@ -133,6 +134,11 @@ def _filled_rows(sample: Block) -> sparse.csr_array:
 def _has_fractions(rows: sparse.csr_array) -> np.ndarray:
     values = stored_values(rows)
     return with_values(rows, np.floor(values) < values).sum(axis=1) > 0
+
+
+def _highest(rows: sparse.csr_array) -> float:
+    """The highest value but for a stray one."""
+    return float(np.quantile(rows.max(axis=1).toarray(), 0.95, method="lower"))
 
 
 def _zero_share(rows: sparse.csr_array) -> float:

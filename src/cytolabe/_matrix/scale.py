@@ -13,7 +13,7 @@ ScaleKind: TypeAlias = Literal["counts", "linear", "logged", "scaled", "graded",
 
 _IN_WORDS = {
     "counts": "counts",
-    "linear": "linear values (never logged)",
+    "linear": "unlogged values",
     "logged": "log-normalised values",
     "scaled": "scaled values",
     "graded": "grades or intensities",

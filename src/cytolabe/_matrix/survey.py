@@ -1,90 +1,99 @@
-"""What normalising needs to know of a matrix, from one look at each block."""
+"""What has to be known of a matrix before it is normalised, from one look at each block."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
-from fast_array_utils.conv import to_dense
-from scipy import sparse
 
 from .._numerics.blocks import Block
-from .blocks import map_row_blocks
-from .counts import is_counts, row_totals, stored_values
+from .blocks import dense
+from .counts import pick_columns, row_totals, stored_values, with_values
+from .matrix import Matrix, stack
+from .recognise import SAMPLE_ROWS
+
+_FIRST_ROWS = 32  # nearly always show that a column varies
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Of the columns that are genes, but for `constants`.
+    """Of the columns that are genes, but for `sums` and `constants`, which are of all the columns.
 
     Attributes
     ----------
-    totals, has_values, unmeasured
-        Per row: its sum; whether some number in it is not 0; and whether all of it is NaN.
-    n_detected
-        The entries that are not 0.
-    unit
-        The counts' greatest common divisor, so that their units do not matter.
+    totals, n_detected, is_nan
+        Per row: its sum; how many of its values are neither 0 nor NaN; and whether all of them are NaN.
+    sums
+        Per column.
     constants
-        The columns with one non-zero value in all the rows that have values, and that value. Normalising
+        The columns with one non-zero value in all the rows that hold anything, and that value. Normalising
         would make them vary.
+    sample
+        Some of the rows that hold anything.
     """
 
     totals: np.ndarray
-    has_values: np.ndarray
-    unmeasured: np.ndarray
-    n_detected: int
-    is_counts: bool
-    lowest: float
-    highest: float
-    unit: int
+    n_detected: np.ndarray
+    is_nan: np.ndarray
+    sums: np.ndarray
+    is_negative: bool
     constants: dict[int, float]
+    sample: Block
 
     @classmethod
-    def of(cls, matrix: Any, genes: np.ndarray, description: str) -> "Survey":
+    def of(cls, matrix: Matrix, genes: np.ndarray, description: str) -> "Survey":
         """Look through `matrix`, of whose columns the mask `genes` counts."""
-        blocks = map_row_blocks(lambda block: _of_block(block, genes), matrix, description=description)
-        parts = [part for _, part in blocks]
-        has_values = np.concatenate([part.has_values for part in parts])
-        constants = [set(part.constants.items()) for part in parts if part.has_values.any()]
+        columns = None if genes.all() else np.flatnonzero(genes)
+        of_block = partial(_of_block, columns, SAMPLE_ROWS / matrix.shape[0])
+        parts = [part for _, part in matrix.map(of_block, description=description)]
+        n_detected = np.concatenate([part.n_detected for part in parts])
+        constants = [set(part.constants.items()) for part in parts if part.n_detected.any()]
         return cls(
-            np.concatenate([part.totals for part in parts]),
-            has_values,
-            np.concatenate([part.unmeasured for part in parts]),
-            sum(part.n_detected for part in parts),
-            all(part.is_counts for part in parts),
-            min(part.lowest for part in parts),
-            max(part.highest for part in parts),
-            int(np.gcd.reduce([part.unit for part in parts])),
-            dict(set.intersection(*constants)) if has_values.sum() > 1 else {},
+            totals=np.concatenate([part.totals for part in parts]),
+            n_detected=n_detected,
+            is_nan=np.concatenate([part.is_nan for part in parts]),
+            sums=sum((part.sums for part in parts), np.zeros(len(genes))),
+            is_negative=any(part.is_negative for part in parts),
+            constants=dict(set.intersection(*constants)) if np.count_nonzero(n_detected) > 1 else {},
+            sample=stack([part.sample for part in parts]),
         )
 
 
-def _of_block(whole: Block, genes: np.ndarray) -> Survey:
-    block = whole
-    if not genes.all():
-        block = whole.compress(genes, axis=1) if isinstance(whole, np.ndarray) else whole[:, genes]
-    values, totals = stored_values(block), row_totals(block)
-    lowest, highest = (extreme.reduce(values, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
-    has_values = (totals if lowest >= 0 else row_totals(abs(block))) != 0
-    counts, unit = bool(np.isfinite(highest)) and is_counts(block), 1
-    if counts and not (values == 1).any():
-        unit = np.gcd.reduce(values[values > 0].astype(np.int64), initial=0)
-    constants = _constants(whole, np.flatnonzero(has_values))
-    unmeasured, blank = np.zeros(len(totals), bool), block[np.flatnonzero(~has_values)]
-    unmeasured[~has_values] = (blank != blank).sum(axis=1) == block.shape[1]
-    n_detected = int(np.count_nonzero(values != 0) - np.isnan(stored_values(blank)).sum())
-    return Survey(totals, has_values, unmeasured, n_detected, counts, lowest, highest, unit, constants)
+def _of_block(genes: np.ndarray | None, sampled_share: float, whole: Block) -> Survey:
+    block = pick_columns(whole, genes)
+    values = stored_values(block)
+    sums = np.ones(whole.shape[0], whole.dtype) @ whole
+    n_nan = _count_by_row(block, np.isnan(values)) if np.isnan(sums).any() else np.zeros(block.shape[0], int)
+    n_detected = _count_by_row(block, values != 0) - n_nan
+    filled = np.flatnonzero(n_detected)
+    n_sampled = min(len(filled), int(np.ceil(sampled_share * block.shape[0])))
+    return Survey(
+        totals=row_totals(block),
+        n_detected=n_detected,
+        is_nan=n_nan == block.shape[1],
+        sums=np.nan_to_num(sums, posinf=0, neginf=0),
+        is_negative=bool(np.fmin.reduce(values, axis=None, initial=0) < 0),
+        constants=_constants(whole, filled),
+        sample=block[filled[np.arange(n_sampled) * len(filled) // max(n_sampled, 1)]],
+    )
+
+
+def _count_by_row(block: Block, is_counted: np.ndarray) -> np.ndarray:
+    if isinstance(block, np.ndarray):
+        return np.count_nonzero(is_counted, axis=1)
+    return np.diff(block.indptr) if is_counted.all() else with_values(block, is_counted).sum(axis=1)
 
 
 def _constants(block: Block, rows: np.ndarray) -> dict[int, float]:
     if not len(rows):
         return {}
-    first = to_dense(block[rows[:1]])[0]
+    first = dense(block[rows[:1]])[0]
     columns = np.flatnonzero(first)
-    for some_rows in (rows[:32], rows):  # the first few rows nearly always settle it
+    for some_rows in (rows[:_FIRST_ROWS], rows):
         if len(columns):
             picked = (
-                block[some_rows][:, columns] if sparse.issparse(block) else block[np.ix_(some_rows, columns)]
+                block[some_rows][:, columns]
+                if len(some_rows) <= _FIRST_ROWS
+                else block[:, columns][some_rows]
             )
-            columns = columns[(to_dense(picked) == first[columns]).all(axis=0)]
+            columns = columns[(dense(picked) == first[columns]).all(axis=0)]
     return dict(zip(columns.tolist(), first[columns].tolist(), strict=True))

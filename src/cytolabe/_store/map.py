@@ -1,68 +1,118 @@
 """The slots of a mapping onto an atlas."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._data.atlas import coordinates_of
+from .._data.assay import Assay, Normalize
+from .._data.atlas import Atlas
+from .._data.coordinates import coordinates_of
+from .._data.encoder import Encoded, Encoder
 from .._data.modalities import Data
+from .._data.parts import Part
+from .._data.seen import Totals
 from .._runtime.memory import check_fits
 from .._runtime.options import check_choice
 from .._spatial.cells.match import Landmarks
 from .._spatial.cells.placed import Placed
-from .._spatial.cells.positions import Positions
 from .._spatial.mapping.search import Selection
-from .._spatial.tissue import Sites
-from .._transport.costs import QuantileMap, Scaler, Standardizer
+from .._spatial.tissue import Tissue
+from .._transport.backends.exact import EXACT
+from .._transport.cost import Cost, cost_named
 from .._transport.plan import Plan
 from .._transport.solver import Solution
-from .record import digest, read_record, write_record
+from .encoder import read_encoder, read_seen, read_totals, totals_columns
+from .record import FORMAT_VERSION, Kind, add_slots, digest, read_record, var_of, write_record
 
 _LARGEST_STORED_PLAN = 256 * 2**20
 
 
 @dataclass(frozen=True)
 class StoredMap:
-    """A mapping read back from an object's cells."""
+    """A mapping read back from the cells in `data`."""
 
+    data: Data
+    key: str
     plan: Plan
     record: Mapping[str, Any]
     empty: np.ndarray
-    totals: np.ndarray | None
     positions: np.ndarray
     cell_slides: np.ndarray
 
     @property
-    def sites(self) -> Sites:
+    def fitted_format(self) -> int:
+        """The format in which the fit was first saved; later calls on it keep to that release's methods."""
+        return int(self.record.get("fitted_format", 1))
+
+    @property
+    def is_cellwise(self) -> bool:
+        """Whether each cell's row follows from its own counts alone."""
+        is_pooled = any(self.record["params"].get(option) for option in ("groupby", "fused_key", "structure"))
+        return self.record["kind"] == "map" and not is_pooled
+
+    @property
+    def cost(self) -> Cost:
+        """That of the plan's points."""
+        has_structure = self.record["kind"] == "reconstruction" or self.record["params"].get("structure")
+        return (
+            Cost()
+            if has_structure
+            else cost_named(self.record["params"]["cost"], len(self.record["markers"]))
+        )
+
+    @cached_property
+    def sites(self) -> Tissue:
         """The atlas's layout and density."""
-        return Sites(*(self.record[f"site_{name}"] for name in ("coordinates", "slides", "density")))
+        return Tissue(
+            self.record["site_coordinates"], self.record["site_slides"], self.record["site_density"]
+        )
 
     @property
     def landmarks(self) -> Landmarks:
         """A sample of all the cells that were mapped, however the object was subset since."""
-        return Landmarks(**self.record["landmarks"])
+        return Landmarks(self.record["landmarks"]["points"], self.record["landmarks"]["log_ratio"])
 
-    @property
+    @cached_property
     def plain_plan(self) -> Plan:
         """The plan without the factor that only empty cells have, so that its factors are points again."""
         width = self.landmarks.points.shape[1]
+        if width == self.plan.cell_factors.shape[1]:
+            return self.plan
         cells, sites = (
             np.ascontiguousarray(x[:, :width]) for x in (self.plan.cell_factors, self.plan.site_factors)
         )
         return replace(self.plan, cell_factors=cells, site_factors=sites)
 
-    def position_model(self) -> Positions:
-        """The posterior over positions, not yet calibrated."""
-        return Positions(self.plain_plan, self.record["temperature"], self.sites, self.landmarks.points)
+    def encoder(self, *, as_measured: bool = False) -> Encoder:
+        """What made the cells' points; `as_measured` leaves out any denoising."""
+        if self.record["kind"] == "reconstruction":
+            raise ValueError(
+                "Genes cannot be held out here: a reconstruction depends on all its cells and genes at once. "
+                "Map onto an atlas with `map_to_atlas`."
+            )
+        return read_encoder(self.record, denoised=bool(self.record["denoise"]) and not as_measured)
 
-    def scalers(self, version: str) -> list[Scaler]:
-        """Each batch's scaler of the markers, as `"measured"` or `"denoised"`."""
-        kind = QuantileMap if self.record["params"]["cost"] == "quantile" else Standardizer
-        batches = self.record["scalers"][version]
-        return [kind(**batches[str(batch)]) for batch in range(len(batches))]
+    def encode(self, encoder: Encoder) -> Encoded:
+        """The mapped cells' markers again, whichever other genes were dropped since."""
+        return encoder.encode(self.data, {name: self.totals(name) for name in encoder.panels})
+
+    def totals(self, name: str) -> Totals:
+        """Those that the cells had in this assay when they were mapped."""
+        return read_totals(self.data, self.key, self.record, name)
+
+    def assay(self, part: Part, layer: str | None, normalize: Normalize = "auto") -> Assay:
+        """A matrix of the mapped cells. Counts keep the scale that they had, whichever genes were dropped."""
+        check_choice("normalize", normalize, ("auto", True, False))
+        if normalize == "auto" and not self.record["params"]["normalize"]:
+            normalize = False
+        seen = read_seen(self.record).get(part.name)
+        if seen is None:
+            return Assay.read(part.adata, part.what, layer=layer, normalize=normalize)
+        return seen.for_projecting(part.adata, part.what, self.totals(part.name), layer, normalize)
 
     def coordinates(self, atlas: Data) -> np.ndarray:
         """The coordinates of `atlas`, once it is known to be the one that was mapped onto."""
@@ -79,40 +129,38 @@ class StoredMap:
 def read_map(adata: Data, key: str) -> StoredMap:
     """The mapping stored under `key`."""
     record = read_record(adata, key, "map", "reconstruction")
+    params = record["params"]
     try:
-        mass = adata.obs[f"{key}_mass"].to_numpy() if record.get("relax_cells") else None
-        plan = Plan(
-            np.asarray(adata.obsm[f"{key}_factors"]), record["site_factors"], record["site_potential"], mass
-        )
-        empty, positions = adata.obs[f"{key}_empty"].to_numpy(bool), np.asarray(adata.obsm[f"X_{key}"])
+        mass = adata.obs[f"{key}_mass"].to_numpy() if record["relax_cells"] else None
+        factors = np.asarray(adata.obsm[f"{key}_factors"])
+        empty = adata.obs[f"{key}_empty"].to_numpy(bool)
+        positions = np.asarray(adata.obsm[f"X_{key}"])
+        slides = np.zeros(len(empty), int)
+        if "library_key" in params:
+            slides = pd.Index(record["slide_names"]).get_indexer(adata.obs[f"{key}_library"])
     except KeyError as missing:
         raise KeyError(f"The slot {missing} is missing. Run `cytolabe.tl.map_to_atlas` again.") from None
-    totals = adata.obs.get(f"{key}_total_counts")
-    library = adata.obs.get(f"{key}_library")
-    slides = (
-        np.zeros(len(empty), int) if library is None else pd.Index(record["slide_names"]).get_indexer(library)
+    plan = Plan(factors, record["site_factors"], record["site_potential"], mass)
+    # A tolerance asks for every pair to be used, and format 1 always had one.
+    return StoredMap(
+        adata, key, plan.on(EXACT) if "tolerance" in params else plan, record, empty, positions, slides
     )
-    return StoredMap(plan, record, empty, None if totals is None else totals.to_numpy(), positions, slides)
 
 
-def solution_record(solution: Solution, sites: Sites, slide_names: pd.Index) -> dict[str, Any]:
+def solution_record(solution: Solution, atlas: Atlas) -> dict[str, Any]:
     """What the record says of the solve and of the atlas."""
     return {
+        "fitted_format": FORMAT_VERSION,
         "converged": solution.converged,
         "marginal_error": solution.marginal_error,
+        "sampling_error": solution.plan.sampling_error(),
         "n_passes": solution.passes,
         "site_mass": solution.site_shares * solution.plan.shape[0],
-        **{f"site_{name}": values for name, values in asdict(sites).items()},
-        "slide_names": slide_names.to_numpy(object),
-        "atlas_fingerprint": _fingerprint(sites.coordinates),
-    }
-
-
-def scalers_record(scalers: Mapping[str, list[Scaler]]) -> dict[str, Any]:
-    """What `StoredMap.scalers` reads."""
-    return {
-        name: {str(batch): asdict(each) for batch, each in enumerate(batches)}
-        for name, batches in scalers.items()
+        "site_coordinates": atlas.tissue.coordinates,
+        "site_slides": atlas.tissue.slides,
+        "site_density": atlas.tissue.density,
+        "slide_names": atlas.slide_names.to_numpy(object),
+        "atlas_fingerprint": _fingerprint(atlas.tissue.coordinates),
     }
 
 
@@ -149,12 +197,14 @@ def write_map(
     record: Mapping[str, Any],
     placed: Placed,
     *,
+    kind: Kind,
     site_names: pd.Index,
     empty: np.ndarray,
-    totals: np.ndarray | None,
+    totals: Mapping[str, Totals],
 ) -> None:
     """Store a mapping in place of any earlier one under `key`; `record` includes a `solution_record`."""
-    plan, placement = placed.plan, placed.placement
+    plan = placed.plan
+    placement = placed.placement
 
     def numbers(values: np.ndarray) -> np.ndarray:
         return np.where(empty, np.nan, values.T).T
@@ -171,7 +221,6 @@ def write_map(
         "match": numbers(placement.match),
         "mass": plan.cell_mass,
         "empty": empty,
-        "total_counts": totals,
     }
     obsm = {
         f"{key}_factors": plan.cell_factors,
@@ -183,26 +232,27 @@ def write_map(
     arrays = {
         "site_factors": plan.site_factors,
         "site_potential": plan.potential,
-        "landmarks": asdict(placed.landmarks),
+        "landmarks": {"points": placed.landmarks.points, "log_ratio": placed.landmarks.log_ratio},
     }
     slots = {
-        "obs": {f"{key}_{name}": x for name, x in obs.items() if x is not None},
+        "obs": {f"{key}_{name}": x for name, x in obs.items() if x is not None}
+        | totals_columns(adata, key, totals),
         "obsm": {name: x for name, x in obsm.items() if x is not None},
     }
-    kind = "reconstruction" if "starts" in record else "map"
-    write_record(adata, key, {**record, **arrays}, slots, kind=kind, fit_id=fit_id)  # type: ignore[arg-type]
+    write_record(adata, key, {**record, **arrays}, slots, kind=kind, fit_id=fit_id)
 
 
 def write_ranking(
-    var: pd.DataFrame, key: str, scores: np.ndarray, p_values: np.ndarray, q_values: np.ndarray
+    adata: Data, key: str, modality: str, scores: np.ndarray, p_values: np.ndarray, q_values: np.ndarray
 ) -> None:
     """Store each gene's test for a pattern."""
-    var[f"{key}_score"], var[f"{key}_pval"], var[f"{key}_qval"] = scores, p_values, q_values
+    columns = {f"{key}_score": scores, f"{key}_pval": p_values, f"{key}_qval": q_values}
+    add_slots(adata, key, {var_of(adata, modality): columns})
 
 
 def write_assignment(adata: Data, key: str, sites: pd.Categorical) -> None:
     """Store the one site that each cell was given."""
-    adata.obs[f"{key}_assigned_site"] = sites
+    add_slots(adata, key, {"obs": {f"{key}_assigned_site": sites}})
 
 
 def _fingerprint(coordinates: np.ndarray) -> str:

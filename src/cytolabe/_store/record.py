@@ -182,6 +182,3 @@ def _all_or_nothing(data: Any) -> Iterator[None]:
         for adata, var in variables:
             adata.var = var
         raise
-
-
-all_or_nothing = _all_or_nothing

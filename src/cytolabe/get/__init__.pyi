@@ -4,4 +4,7 @@ from ._likely_sites import likely_sites as likely_sites
 from ._loadings import loadings as loadings
 from ._plan import plan as plan
 from ._predictive_level import predictive_level as predictive_level
+from ._probabilities import probabilities as probabilities
+from ._separation import separation as separation
 from ._similar_genes import similar_genes as similar_genes
+from ._variance_explained import variance_explained as variance_explained

@@ -1,6 +1,5 @@
 """The transport plan as a matrix."""
 
-from numbers import Integral
 
 import numpy as np
 from anndata import AnnData
@@ -8,6 +7,7 @@ from scipy import sparse
 
 from .._data.cells import Cells, find_cells
 from .._runtime.memory import check_fits
+from .._runtime.options import whole_number
 from .._store.map import read_map
 
 
@@ -47,9 +47,8 @@ def plan(
     if top_k is None:
         remedy = "Ask for some `cells`, or for each cell's `top_k` sites."
         check_fits(4 * n_cells * n_sites, f"The plan of {n_cells:,} cells by {n_sites:,} sites", remedy)
-        return factored.dense()
-    if not isinstance(top_k, Integral) or top_k < 1:
-        raise ValueError(f"top_k={top_k!r} must be a whole number, 1 or more.")
+        return factored.rows()
+    top_k = whole_number("top_k", top_k)
     what = f"The top {top_k:,} sites of {n_cells:,} cells"
     check_fits(12 * n_cells * min(top_k, n_sites), what, "Ask for some `cells`, or lower `top_k`.")
-    return factored.top(top_k)
+    return factored.top_k(top_k)

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data.expression import Expression, as_dense
 from .._data.names import find_genes
+from .._matrix.matrix import dense_float32
 from .._numerics.blocks import Block
+from .._runtime.options import whole_number
 from .._runtime.threads import split
+from .._store.patterns import pattern_assay
 from .._store.projection import reliabilities, supported_sites
 
 _ROWS = 256
@@ -44,24 +46,23 @@ def similar_genes(
     >>> similar.index[0].startswith("pair_rule")
     True
     """
-    column, sites = (
-        find_genes(projected, [gene], gene_symbols, "projected"),
-        np.flatnonzero(supported_sites(projected)),
-    )
-    expression = Expression.of(projected, None, "auto", "projected")
-    target = expression.dense(column, sites)[:, 0].astype(np.float64)
-    origin = expression.dense(np.arange(projected.n_vars), sites[:1])
+    n_genes = whole_number("n_genes", n_genes)
+    column = find_genes(projected, [gene], gene_symbols, "projected")
+    assay = pattern_assay(projected, "projected")
+    sites = np.flatnonzero(supported_sites(projected) & ~assay.unmeasured)
+    target = assay.matrix.select(sites, column).dense()[:, 0].astype(np.float64)
+    origin = assay.matrix.select(sites[:1]).dense()
     target -= target.mean()
 
     def sums(block: Block, target: np.ndarray) -> np.ndarray:
         total = np.zeros((3, block.shape[1]))
         for rows in split(len(target), _ROWS):
-            shifted = as_dense(block[rows]) - origin  # small, so that float32 keeps the digits that differ
+            shifted = dense_float32(block[rows]) - origin  # so that float32 keeps the digits that differ
             weights = np.array([np.ones(len(shifted)), target[rows]], np.float32)
             total += [*weights @ shifted, np.einsum("ij,ij->j", shifted, shifted)]
         return total
 
-    plain, cross, squares = expression.reduce(sums, operator.add, None, sites, target)
+    plain, cross, squares = assay.matrix.select(sites).reduce(sums, operator.add, target)
     scale = np.sqrt(np.maximum(squares - plain**2 / len(sites), 0) * (target @ target))
     r = np.divide(cross, scale, out=np.zeros(len(scale)), where=scale > 0)
     table = pd.DataFrame({"r": r, "reliability": reliabilities(projected)}, index=projected.var_names)

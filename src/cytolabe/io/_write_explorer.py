@@ -1,6 +1,5 @@
 """A page on which to explore the predicted genes."""
 
-import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -10,11 +9,12 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
+from .._data.assay import Assay, Normalize, select_matrix
 from .._data.atlas import coordinates_of
-from .._data.expression import Expression, Normalize, select_matrix
 from .._data.names import as_names, best_match, find_genes, spellings
 from .._runtime.files import drafted
-from .._runtime.messages import preview
+from .._runtime.messages import logger, preview
+from .._store.patterns import pattern_assay
 from .._store.projection import marker_genes, projection_param, reliabilities, supported_sites
 from ..pl._explorer.notebook import Explorer
 from ..pl._explorer.packing import pack_matrix
@@ -99,22 +99,24 @@ def write_explorer(
     in_atlas = _atlas_columns(projected, measured, coordinates, spatial_key)[columns]
     is_measured, reliability = in_atlas >= 0, np.nan_to_num(reliabilities(projected)[columns])
     if measured is not None and not is_measured.any():
-        warnings.warn(
-            f"`measured` has none of the page's genes, so it is left out. It names genes like "
-            f"{preview(measured.var_names)}; rename them if they are meant to match.",
-            stacklevel=2,
+        logger.warning(
+            "`measured` has none of the page's genes, so it is left out. It names genes like %s; rename them "
+            "if they are meant to match.",
+            preview(measured.var_names),
         )
     opening = [int(np.lexsort([-reliability, ~is_measured])[0])]
     if show is not None:
         opening = _opening(find_genes(projected, as_names(show).unique(), gene_symbols, "projected"), columns)
-    expression = Expression.of(projected, layer, normalize, "projected")
+    matrix = pattern_assay(projected, "projected", layer, normalize).matrix
 
     with drafted(target) as draft, draft.open("wb") as file:
         page = Page(file, target.stem if title is None else str(title))
-        matrices = {"predicted": pack_matrix(expression, columns, supported_sites(projected), page.store)}
+        matrices = {"predicted": pack_matrix(matrix, columns, supported_sites(projected), page.store)}
         if is_measured.any():
-            truth = Expression.of(measured, None, "auto", "measured")
-            matrices["measured"] = pack_matrix(truth, in_atlas[is_measured], ~truth.failed_sites, page.store)
+            truth = Assay.read(measured, "measured")
+            matrices["measured"] = pack_matrix(
+                truth.matrix, in_atlas[is_measured], ~truth.failed_sites, page.store
+            )
         tissue["arrays"] = {
             name: page.store(zlib.compress(values.astype("<f4").tobytes(), 1))
             for name, values in tissue["arrays"].items()

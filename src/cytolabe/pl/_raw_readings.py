@@ -33,7 +33,7 @@ def raw_readings(data: Data, stored: StoredFusion, name: str, row: int, dims: Di
     if len(dims) > 2:
         raise ValueError("`dims` takes one or two axes.")
     block = np.ix_(dims, dims)
-    error = np.linalg.pinv((evidence.scale * evidence.precision).reshape(width, width), hermitian=True)[block]
+    error = np.linalg.pinv(evidence.cell_precision()[0], hermitian=True)[block]
     others = np.zeros((0, len(dims)))
     if origin["sensor"] == "learned":
         others = stored.fusion.sensor(name).evidence.reading[:: 1 + data.n_obs // 2000, dims]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._data.atlas import site_density
+from .._data.atlas import per_site
 from .._data.modalities import Data
 from .._store.map import read_map, write_assignment
 from .._transport.assignment import assign, whole_shares
@@ -43,13 +43,14 @@ def assign_cells(
     """
     stored = read_map(adata, atlas_key)
     stored.coordinates(atlas)
-    plan, site_of = stored.plain_plan.select(~stored.empty), np.full(adata.n_obs, -1)
+    plan = stored.plain_plan.select(~stored.empty)
+    site_of = np.full(adata.n_obs, -1)
     if not plan.shape[0]:
         raise ValueError("There is no cell with any expression to assign. Check how `adata` was subset.")
     if capacity is None:
-        places = whole_shares(plan.means_at_sites(np.empty((plan.shape[0], 0)))[1], plan.shape[0])
+        places = whole_shares(plan.apply_transposed().mass, plan.shape[0])
     else:
-        places = site_density(atlas, capacity, name="capacity")
+        places = per_site(atlas, capacity, "capacity")
         if (places % 1).any():
             raise ValueError("`capacity` must be whole numbers of cells. Round it, or leave it out.")
     sites = plan.site_points(stored.record["temperature"])

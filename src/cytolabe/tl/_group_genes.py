@@ -6,17 +6,20 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from sklearn.cluster import KMeans
-from sklearn.utils.extmath import randomized_svd
 
-from .._data.expression import Expression
 from .._data.names import find_genes
 from .._numerics.moments import group_means
+from .._numerics.pca import pca
 from .._numerics.sampling import sample
-from .._runtime.options import positive
+from .._runtime.options import whole_number
+from .._runtime.threads import all_cores
+from .._store.patterns import pattern_assay
 from .._store.projection import reliabilities, supported_sites
 from .._store.record import check_key
-from .._transport.costs import Standardizer, to_unit_rows
+from .._transport.cost import to_unit_rows
+from .._transport.scalers import Standardizer
 
+_N_COMPONENTS = 50  # of the patterns, which is plenty for a few dozen groups
 _LEAST_RELIABILITY = 0.6
 
 
@@ -63,19 +66,22 @@ def group_genes(
     columns = np.flatnonzero(reliabilities(projected) >= _LEAST_RELIABILITY)
     if genes is not None:
         columns = np.unique(find_genes(projected, genes, None, "projected"))
-    if len(columns) < positive("n_groups", n_groups):
+    if len(columns) < whole_number("n_groups", n_groups):
         raise ValueError(
             f"There are {len(columns)} genes for {n_groups} groups. Name more `genes`, or fewer groups."
         )
-    generator, sites = np.random.default_rng(rng), np.flatnonzero(supported_sites(projected))
-    values = Expression.of(projected, None, "auto", "projected").dense(
-        columns, sites[sample(len(sites), generator)]
-    )
-    patterns, seed = to_unit_rows(Standardizer.fit(values)(values).T), int(generator.integers(2**31))
-    left, singular, _ = randomized_svd(patterns, min(50, *patterns.shape), n_iter=2, random_state=seed)
-    labels = KMeans(n_groups, n_init=3, random_state=seed).fit_predict(left * singular)
+    generator = np.random.default_rng(rng)
+    assay = pattern_assay(projected, "projected")
+    sites = np.flatnonzero(supported_sites(projected) & ~assay.unmeasured)
+    values = assay.matrix.select(sites[sample(len(sites), generator)], columns).dense()
+    patterns = to_unit_rows(Standardizer.fit(values)(values).T)
+    seed = int(generator.integers(2**31))
+    axes = pca(patterns, _N_COMPONENTS, generator, center=False, n_rounds=2).vectors
+    with all_cores():
+        labels = KMeans(n_groups, n_init=3, random_state=seed).fit_predict(patterns @ axes.astype(np.float32))
     labels = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
-    codes, likeness = np.full(projected.n_vars, -1), np.full(projected.n_vars, np.nan)
+    codes = np.full(projected.n_vars, -1)
+    likeness = np.full(projected.n_vars, np.nan)
     codes[columns] = labels
     likeness[columns] = np.einsum("ij,ij->i", patterns, to_unit_rows(group_means(patterns, labels))[labels])
     projected.var[key_added] = pd.Categorical.from_codes(codes, [str(group) for group in range(n_groups)])

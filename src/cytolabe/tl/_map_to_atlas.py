@@ -8,23 +8,25 @@ from anndata import AnnData
 from mudata import MuData
 from numpy.typing import ArrayLike
 
-from .._data.assays import MarkerNames, read_inputs, totals_to_store
-from .._data.atlas import coordinates_of, site_density, slides_of, without_failed
+from .._data.assay import Normalize
+from .._data.atlas import Atlas
 from .._data.columns import obs_groups
-from .._data.expression import Normalize
+from .._data.inputs import MarkerNames, read_inputs
 from .._data.lazy import load_annotations
 from .._data.markers import Weights
 from .._data.modalities import Data
-from .._data.query import make_query, with_structure
-from .._runtime.options import check_choice, positive, share, share_or_auto
+from .._data.parts import Access
+from .._data.query import as_fused, make_query, with_structure
+from .._runtime.options import check_choice, positive, share, share_or_auto, whole_number
 from .._runtime.threads import all_cores
 from .._spatial.mapping.fit import Options, fit_map
 from .._spatial.mapping.report import report_search, report_solve
-from .._spatial.tissue import Sites
-from .._store.map import evidence_record, scalers_record, solution_record, wants_matrix, write_map
+from .._store.encoder import assays_record, scalers_record
+from .._store.fusion import read_fusion
+from .._store.map import evidence_record, solution_record, wants_matrix, write_map
 from .._store.record import check_key, check_writable, copy_of
-from .._transport.costs import Cost
-from .._transport.solver import MAX_PASSES, TOLERANCE
+from .._transport.cost import CostName, cost_named
+from .._transport.solver import MAX_PASSES, check_device
 
 
 def map_to_atlas(
@@ -32,7 +34,7 @@ def map_to_atlas(
     atlas: Data,
     *,
     markers: MarkerNames | None = None,
-    cost: Cost = "correlation",
+    cost: CostName = "correlation",
     temperature: float | Literal["auto"] = "auto",
     density: str | ArrayLike | None = None,
     relax: float | Literal["auto"] = "auto",
@@ -51,7 +53,7 @@ def map_to_atlas(
     atlas_gene_symbols: str | None = None,
     spatial_key: str = "spatial",
     normalize: Normalize = "auto",
-    tolerance: float = TOLERANCE,
+    tolerance: float | None = None,
     max_iter: int = MAX_PASSES,
     device: Literal["cpu", "cuda"] = "cpu",
     store_plan: bool | Literal["auto"] = "auto",
@@ -116,10 +118,11 @@ def map_to_atlas(
     spatial_key
         The coordinates in `atlas.obsm`.
     normalize
-        `"auto"` scales counts to the median total and takes `log1p`, on either side, and leaves any other
-        values as they are.
+        `"auto"` scales counts, and other values that were never logged, to the median count and takes
+        `log1p`, on either side. It leaves logs, scaled values, grades and intensities as they are.
     tolerance
-        The L1 error of the site marginal at which the solver stops.
+        The L1 error of the site marginal at which the solver stops, over all pairs of a cell and a site. By
+        default it is 1e-4, unless both sides have over 8,192 rows: then pairs are sampled, in linear time.
     max_iter
         The most passes that it may make.
     device
@@ -192,9 +195,14 @@ def map_to_atlas(
     load_annotations(adata)
     load_annotations(atlas)
     check_writable(adata, copy=copy)
-    check_key(key_added)
-    check_choice("cost", cost, get_args(Cost))
+    check_key(key_added, adata)
+    check_choice("cost", cost, get_args(CostName))
     check_choice("device", device, ("cpu", "cuda"))
+    check_device(device)
+    if batch_key is not None and not cost_named(cost, 0).scales_cells:
+        raise ValueError(
+            f"`batch_key` does nothing with cost={cost!r}, which scales no side. Leave out one of them."
+        )
     check_choice("denoise", denoise, ("auto", True, False))
     if isinstance(weights, str):
         check_choice("weights", weights, ("auto",))
@@ -207,46 +215,55 @@ def map_to_atlas(
         denoise=True if fused_key else None if denoise == "auto" else bool(denoise),
         structure=share("structure", structure, highest=0.99),
         reweight=isinstance(weights, str),
-        tolerance=positive("tolerance", tolerance),
-        max_passes=max(1, int(positive("max_iter", max_iter))),
+        tolerance=None if tolerance is None else positive("tolerance", tolerance),
+        max_passes=whole_number("max_iter", max_iter),
         device=device,
     )
-    generator, with_matrix = np.random.default_rng(rng), wants_matrix(store_plan, adata.n_obs, atlas.n_obs)
-    slides, slide_names = slides_of(atlas, library_key)
-    sites = Sites(
-        coordinates_of(atlas, spatial_key), slides, site_density(atlas, density, params.get("atlas_layer"))
-    )
+    generator = np.random.default_rng(rng)
+    with_matrix = wants_matrix(store_plan, adata.n_obs, atlas.n_obs)
+    atlas_access = Access(atlas_layer, atlas_gene_symbols, normalize)
+    sites = Atlas.read(atlas, atlas_access, spatial_key=spatial_key, library_key=library_key, density=density)
     batches, batch_names = obs_groups(adata, batch_key, "batch_key")
     with all_cores():
         inputs = read_inputs(
             adata,
-            atlas,
-            params,
+            Access(layer, gene_symbols, normalize),
+            sites,
             generator,
             markers=markers,
             weights=None if isinstance(weights, str) else weights,
             batches=batches,
             with_programs=options.may_denoise and not fused_key,
         )
-        sites = without_failed(sites, inputs.failed_sites)
         query = make_query(adata, inputs, batches, batch_names, params)
+        if fused_key is not None:
+            query = as_fused(query, read_fusion(adata, fused_key), inputs.table)
         if options.denoise and query.denoised is None:
             raise ValueError("denoise=True needs 200 cells and 100 varying genes that are not markers.")
         if options.structure:
-            query = with_structure(query, adata, inputs, sites, generator)
+            query = with_structure(query, adata, inputs, generator)
         weight = inputs.table["weight"].to_numpy()
-        fit = fit_map(query, inputs.site_values, sites, weight, options, generator, with_matrix=with_matrix)
+        fit = fit_map(
+            query,
+            inputs.site_values,
+            inputs.atlas.tissue,
+            weight,
+            options,
+            generator,
+            with_matrix=with_matrix,
+        )
     settled = ("temperature", "relax", "relax_cells", "smooth", "denoise")
     record = {
         "params": params,
         **{name: getattr(fit.options, name) for name in settled},
-        **inputs.record,
-        **solution_record(fit.solution, sites, slide_names),
+        "unmatched_markers": inputs.unmatched,
+        "constant_markers": inputs.constant,
+        **assays_record(inputs.seen, inputs.panels, inputs.site_assays[0].scale),
+        **solution_record(fit.solution, inputs.atlas),
         **evidence_record(
             inputs.table.assign(weight=fit.weights, in_sample_r=fit.in_sample_r), fit.selection
         ),
-        "scalers": scalers_record(fit.scalers),
-        "batch_names": batch_names.to_numpy(object),
+        **scalers_record(fit.scalers, batch_names),
     }
     if options.temperature is None:
         report_search(record)
@@ -257,8 +274,9 @@ def map_to_atlas(
         key_added,
         record,
         fit.placed,
+        kind="map",
         site_names=atlas.obs_names,
         empty=query.empty,
-        totals=totals_to_store(adata, inputs.reader),
+        totals=inputs.totals,
     )
     return result if copy else None

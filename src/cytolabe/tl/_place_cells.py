@@ -6,12 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from .._data.encoder import Encoded, is_cellwise
+from .._data.lazy import load_annotations
 from .._data.modalities import Data
 from .._numerics.moments import squared_norms
 from .._spatial.cells.placed import finish
 from .._store.map import read_map, wants_matrix, write_map
-from .._store.record import check_writable, copy_of
+from .._store.record import check_key, check_writable, copy_of
+
+_KNOWN_CELLS = 100  # each gives the same scale for the masses, unless its own has underflowed
 
 
 def place_cells(
@@ -26,7 +28,7 @@ def place_cells(
     """Place new cells with an earlier mapping, without solving again.
 
     Each cell's row depends on that cell alone, so the reference's own cells get their own rows back. The new
-    cells should come from the same assay, and be normalised alike or be counts.
+    cells should come from the same assay. They are brought onto the scale that the fit saw, or refused.
 
     Parameters
     ----------
@@ -54,27 +56,28 @@ def place_cells(
     >>> cyl.tl.place_cells(adata[1000:], reference, atlas, copy=True).obsm["X_atlas"].shape
     (500, 3)
     """
-    stored, with_matrix = read_map(reference, atlas_key), wants_matrix(store_plan, adata.n_obs, atlas.n_obs)
+    stored = read_map(reference, atlas_key)
+    with_matrix = wants_matrix(store_plan, adata.n_obs, atlas.n_obs)
     stored.coordinates(atlas)
+    load_annotations(adata)
     check_writable(adata, copy=copy)
-    if not is_cellwise(stored):
+    check_key(atlas_key, adata)
+    if not stored.is_cellwise:
         raise ValueError(
             "A reconstruction, or a fit made with `groupby`, `fused_key` or `structure`, cannot take cells "
             "one by one. Map the old and the new cells together."
         )
-    record = deepcopy(dict(stored.record))
-    encoded = Encoded.of(adata, replace(stored, totals=None), denoised=bool(record.get("denoise")))
+    encoder = stored.encoder()
+    encoded = encoder.encode(adata)
     if encoded.empty.all():
         raise ValueError("None of the new cells has any expression. Check `adata` and its layers.")
-    plan, temperature = (
-        replace(stored.plain_plan, cell_factors=encoded.points(), cell_mass=None),
-        record["temperature"],
-    )
-    if softness := record["relax_cells"]:
+    plan = replace(stored.plain_plan, cell_factors=encoder.points(encoded.scaled), cell_mass=None)
+    temperature = stored.record["temperature"]
+    if softness := stored.record["relax_cells"]:
         # A cell's mass follows from its normaliser, on the scale that the reference's cells set.
-        known = stored.plain_plan.select(np.flatnonzero(~stored.empty)[:100])
+        known = stored.plain_plan.select(np.flatnonzero(~stored.empty)[:_KNOWN_CELLS])
         new, old = (
-            softness * (each.log_normalisers - squared_norms(each.cell_factors) / temperature)
+            softness * (each.logsumexp() - squared_norms(each.cell_factors) / temperature)
             for each in (plan, known)
         )
         plan = replace(plan, cell_mass=np.exp(new + np.max(np.log(known.masses + 1e-300) - old)))
@@ -85,10 +88,11 @@ def place_cells(
     write_map(
         result,
         atlas_key,
-        record,
+        deepcopy(dict(stored.record)),
         placed,
+        kind="map",
         site_names=atlas.obs_names,
         empty=encoded.empty,
-        totals=encoded.totals,
+        totals=encoded.totals(),
     )
     return result if copy else None

@@ -1,14 +1,13 @@
 """How precisely expression locates a cell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._data.encoder import Encoded, is_cellwise
-from .._data.expression import select_matrix
+from .._data.assay import select_matrix
 from .._data.modalities import Data
 from .._matrix.counts import is_counts
 from .._numerics.sampling import sample
@@ -118,21 +117,20 @@ def _thinned(
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Some cells' points from all their counts and from half of them; `None` if that cannot be done."""
     params = stored.record["params"]
-    if stored.totals is None or not is_cellwise(stored):
+    if not (isinstance(adata, AnnData) and stored.is_cellwise and stored.record["normalized"]["cells"]):
         return None
     cells = adata[rows].to_memory()
     counts = sparse.csr_array(select_matrix(cells, params.get("layer"), "adata"), dtype=np.float32)
     if not is_counts(counts):
         return None
+    encoder = stored.encoder()
     encoded = []
     for share in (1, 0.5):
         thinned = counts.copy()
         thinned.data = rng.binomial(counts.data.astype(np.int64), share).astype(np.float32)
         copy = AnnData(thinned, obs=cells.obs, var=cells.var, layers={params.get("layer", "counts"): thinned})
-        encoded.append(Encoded.of(copy, replace(stored, totals=None), denoised=stored.record["denoise"]))
+        encoded.append(encoder.encode(copy).scaled)
     full, half = encoded
     # Fewer counts also shift the logs, which a mapping would standardise away.
-    spread, center = full.scaled.std(axis=0), full.scaled.mean(axis=0)
-    return full.points(), replace(
-        half, scaled=Standardizer.fit(half.scaled)(half.scaled) * spread + center
-    ).points()
+    half = Standardizer.fit(half)(half) * full.std(axis=0) + full.mean(axis=0)
+    return encoder.points(full), encoder.points(half)

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data.atlas import coordinates_of, slides_of
-from .._data.expression import Expression, Normalize
+from .._data.assay import Normalize
+from .._data.atlas import Atlas
 from .._data.markers import excess_variance, read_markers
-from .._data.names import find_genes
+from .._data.parts import Access, find_part
 from .._numerics.sampling import sample
-from .._runtime.options import positive
-from .._spatial.cells.positions import NEIGHBOR_SHARE
+from .._runtime.options import whole_number
+from .._spatial.cells.constants import NEIGHBOR_SHARE
 from .._spatial.genes.panel import forward_selection
-from .._spatial.tissue import Neighbors
-from .._transport.costs import Standardizer, embed
+from .._transport.cost import cost_named
+from .._transport.scalers import Standardizer
 from .._transport.solver import solve
 
-_TEMPERATURE = 0.15
+_TEMPERATURE = 0.15  # near the best on every real pair, so no search is needed
 _MOST_CANDIDATES = 2000
 
 
@@ -72,29 +72,16 @@ def rank_markers(
     (20, 3)
     >>> add_next = cyl.tl.rank_markers(adata, atlas, n_markers=1, candidates="all", panel=atlas.var_names)
     """
-    generator, count = np.random.default_rng(rng), int(positive("n_markers", n_markers))
-    cells, sites = (
-        Expression.of(adata, layer, normalize, "adata"),
-        Expression.of(atlas, atlas_layer, normalize, "atlas"),
-    )
-    usable = ~sites.failed_sites
-    neighbors = Neighbors(
-        coordinates_of(atlas, spatial_key)[usable], slides_of(atlas, library_key)[0][usable]
-    )
+    generator = np.random.default_rng(rng)
+    count = whole_number("n_markers", n_markers)
+    atlas_access = Access(atlas_layer, atlas_gene_symbols, normalize)
+    sites = Atlas.read(atlas, atlas_access, spatial_key=spatial_key, library_key=library_key)
+    cells = Access(layer, gene_symbols, normalize).read(find_part(adata, None, layer))
     rows = np.flatnonzero(~cells.empty)
-    shared = read_markers(
-        adata,
-        atlas,
-        cells,
-        sites,
-        markers=None,
-        weights=None,
-        rows=rows[sample(len(rows), generator)],
-        gene_symbols=gene_symbols,
-        atlas_gene_symbols=atlas_gene_symbols,
-    )
+    shared = read_markers(cells, sites.assay(), rows[sample(len(rows), generator)])
+    usable = ~shared.failed_sites
     if not isinstance(candidates, str) or candidates not in ("atlas", "all"):
-        pool = find_genes(adata, candidates, gene_symbols, "adata")
+        pool = cells.find(candidates)
     elif candidates == "atlas":
         pool = shared.columns
     else:
@@ -102,7 +89,7 @@ def rank_markers(
         pool = np.union1d(
             shared.columns, genes[np.argsort(-excess_variance(cells, genes))[:_MOST_CANDIDATES]]
         )
-    given = np.empty(0, int) if panel is None else np.unique(find_genes(adata, panel, gene_symbols, "adata"))
+    given = np.empty(0, int) if panel is None else np.unique(cells.find(panel))
     columns = np.concatenate([given, np.setdiff1d(pool, given)])
     if count > len(columns) - len(given):
         raise ValueError(
@@ -112,10 +99,13 @@ def rank_markers(
 
     at = sample(usable.sum(), generator)
     scaled = [Standardizer.fit(values)(values) for values in (shared.cells, shared.sites[usable])]
-    cell_points, site_points = (embed("correlation", side, np.ones(len(shared.columns))) for side in scaled)
+    n_shared = len(shared.columns)
+    cell_points, site_points = (
+        cost_named("correlation", n_shared).embed(side, np.ones(n_shared)) for side in scaled
+    )
     plan = solve(cell_points, site_points[at], _TEMPERATURE, relax=0.5, tolerance=1e-2).plan
-    target = plan.cell_means((neighbors.smoother(NEIGHBOR_SHARE) @ scaled[1])[at])
-    values = np.vstack([tile for _, tile in cells.tiles(columns, shared.rows)])
+    target = plan.apply((sites.tissue.select(usable).smoother(NEIGHBOR_SHARE) @ scaled[1])[at])
+    values = cells.check_finite(cells.matrix.select(shared.rows, columns).dense(), columns)
     picks, explained = forward_selection(
         Standardizer.fit(values)(values), target, start=np.arange(len(given)), count=count
     )
@@ -124,8 +114,5 @@ def rank_markers(
         "explained": explained[1:],
         "in_atlas": np.isin(columns[picks], shared.columns),
     }
-    names = adata.var_names if gene_symbols is None else adata.var[gene_symbols]
     atlas_names = dict(zip(shared.columns, shared.table.index, strict=True))
-    return pd.DataFrame(
-        table, index=[atlas_names.get(column, np.asarray(names)[column]) for column in columns[picks]]
-    )
+    return pd.DataFrame(table, [atlas_names.get(column, cells.names[column]) for column in columns[picks]])

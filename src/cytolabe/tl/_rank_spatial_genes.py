@@ -1,15 +1,16 @@
 """Find genes with a pattern."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.stats import false_discovery_control
 
-from .._data.assays import Assay
-from .._data.encoder import Encoded
 from .._data.modalities import Data
+from .._data.parts import find_part
+from .._data.seen import own_names
 from .._numerics.moments import squared_norms
 from .._spatial.genes.permutation_test import depth_bins, pattern_basis, permutation_test, permutations
 from .._store.map import StoredMap, read_map, write_ranking
-from .._transport.costs import shaped_like
 from .._transport.plan import Plan
 
 _N_FOLDS = 5
@@ -39,7 +40,7 @@ def rank_spatial_genes(
     adata, atlas
         Mapped cells, or a subset such as one type, and their atlas.
     modality
-        Of a MuData, the modality whose features to test; its first by default.
+        Of a MuData, the modality whose features to test; RNA, or else its first, by default.
     layer
         A layer to read instead of `X`.
     atlas_key
@@ -65,47 +66,54 @@ def rank_spatial_genes(
     >>> bool(adata.var.loc["gap30", "atlas_qval"] < 0.01)
     True
     """
-    stored, assay, generator = (
-        read_map(adata, atlas_key),
-        Assay.of(adata, modality, layer),
-        np.random.default_rng(rng),
-    )
+    stored = read_map(adata, atlas_key)
     stored.coordinates(atlas)
-    smoother = stored.sites.neighbors().smoother(max(stored.record["smooth"], _LEAST_SMOOTHING))
-    encoded, expression = Encoded.of(adata, stored, denoised=False), assay.as_mapped(stored, layer)
-    rows = np.flatnonzero(~(encoded.empty[assay.rows] | expression.empty))
+    part = find_part(adata, modality, layer)
+    generator = np.random.default_rng(rng)
+    encoder = stored.encoder(as_measured=True)
+    encoded = stored.encode(encoder)
+    assay = stored.assay(part, layer)
+    rows = np.flatnonzero(~(encoded.empty[part.cells] | assay.empty))
     if len(rows) < _FEWEST_CELLS:
         raise ValueError(f"There are {len(rows)} cells, and the test needs {_FEWEST_CELLS}. Pass more.")
-    cells, bins = (np.cumsum(~encoded.empty) - 1)[assay.rows[rows]], depth_bins(expression.totals[rows])
-
-    markers, names = stored.record["markers"], assay.adata.var_names
-    marker_fold = np.argsort(np.argsort(markers["in_sample_r"].to_numpy())) % _N_FOLDS
-    gene_fold = np.full(len(names), -1)
-    for fold in range(_N_FOLDS):
-        gene_fold[
-            names.isin(markers["cell_name"][(marker_fold == fold) & (markers["assay"] == assay.name)])
-        ] = fold
+    assay.check_finite(assay.moments[0][None], np.arange(part.adata.n_vars))
+    cells = (np.cumsum(~encoded.empty) - 1)[part.cells[rows]]
+    depths = assay.depths
+    bins = depth_bins((assay.totals if depths is None else depths)[rows])
     orders = permutations(bins, generator)
-    scores, p_values, q_values = np.full((3, len(names)), np.nan)
+    smoother = stored.sites.smoother(max(stored.record["smooth"], _LEAST_SMOOTHING))
+
+    markers = stored.record["markers"]
+    marker_fold = np.argsort(np.argsort(markers["in_sample_r"].to_numpy())) % _N_FOLDS
+    gene_fold = np.full(part.adata.n_vars, -1)
+    for fold in range(_N_FOLDS):
+        in_fold = (marker_fold == fold) & (markers["assay"] == part.name)
+        gene_fold[own_names(part.adata).isin(markers["cell_name"][in_fold])] = fold
+    scores, p_values, q_values = np.full((3, len(gene_fold)), np.nan)
     for fold in np.unique(gene_fold):
         if (used := marker_fold != fold).any():
             genes = np.flatnonzero(gene_fold == fold)
-            basis = pattern_basis(_plan_on(used, stored, encoded).select(cells), smoother, bins, generator)
-            scores[genes], p_values[genes] = permutation_test(
-                basis, orders, expression.tiles(genes, rows), len(genes)
-            )
-    scores[~expression.informative] = p_values[~expression.informative] = np.nan
+            plan = _plan_on(used, stored, encoder.points(encoded.scaled, used), encoded.empty)
+            basis = pattern_basis(plan.select(cells), smoother, bins, generator)
+            tiles = assay.matrix.select(rows, genes).tiles()
+            scores[genes], p_values[genes] = permutation_test(basis, orders, tiles, len(genes))
+    scores[~assay.informative] = p_values[~assay.informative] = np.nan
     tested = np.isfinite(p_values)
     q_values[tested] = false_discovery_control(p_values[tested])
-    write_ranking(assay.adata.var, atlas_key, scores, p_values, q_values)
+    write_ranking(adata, atlas_key, part.name, scores, p_values, q_values)
 
 
-def _plan_on(used: np.ndarray, stored: StoredMap, encoded: Encoded) -> Plan:
-    """The plan on some of the markers, with the sites' prior as it was solved."""
-    plan, temperature = stored.plain_plan, stored.record["temperature"]
+def _plan_on(used: np.ndarray, stored: StoredMap, cells: np.ndarray, empty: np.ndarray) -> Plan:
+    """The plan of points made from some of the markers, with the sites' prior as it was solved."""
+    plan = stored.plain_plan
+    temperature = stored.record["temperature"]
     points = plan.site_points(temperature)
     markers = points[:, -len(used) :]  # any factors of the structure term come first
-    kept = shaped_like(markers)(markers.compress(used, axis=1))
-    potential = plan.potential + (squared_norms(points) - squared_norms(kept)) / temperature
-    mass = None if plan.cell_mass is None else plan.cell_mass[~encoded.empty]
-    return Plan(encoded.points(used), kept * np.float32(2 / temperature), potential, mass)
+    kept = stored.cost.reshape(markers.compress(used, axis=1))
+    return replace(
+        plan,
+        cell_factors=cells,
+        site_factors=kept * np.float32(2 / temperature),
+        potential=plan.potential + (squared_norms(points) - squared_norms(kept)) / temperature,
+        cell_mass=None if plan.cell_mass is None else plan.cell_mass[~empty],
+    )

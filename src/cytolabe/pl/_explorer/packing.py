@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
-from ..._data.expression import Expression
+from ..._matrix.matrix import Matrix
+from ..._numerics.pca import pca
 from ..._runtime.progress import progress
 from ..._runtime.threads import all_cores, split
 from .._colors import color_limits
@@ -69,13 +69,11 @@ class _Basis:
         return weights, np.rint(steps - weights.T @ patterns)
 
 
-def pack_matrix(
-    expression: Expression, columns: np.ndarray, supported: np.ndarray, store: Store
-) -> dict[str, Any]:
+def pack_matrix(matrix: Matrix, columns: np.ndarray, supported: np.ndarray, store: Store) -> dict[str, Any]:
     """Hand the genes in `columns` to `store` part by part, and return what the page needs to unpack them."""
 
     def read(some: np.ndarray | slice) -> np.ndarray:
-        return np.ascontiguousarray(expression.dense(columns[some]).T)
+        return np.ascontiguousarray(matrix.select(columns=columns[some]).dense().T)
 
     def pack(values: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, bytes]]:
         scaled = _Scaled.of(values, supported)
@@ -103,7 +101,7 @@ def pack_matrix(
         "basis": store(pack_integers(basis.patterns)),
         "units": basis.units.tolist(),
         "blocks": blocks,
-        "isNormalized": expression.target > 0,
+        "isNormalized": matrix.scale.target > 0,
         **{name: np.concatenate([each[name] for each in summaries]).tolist() for name in summaries[0]},
     }
 
@@ -127,11 +125,11 @@ def _best_basis(read: Callable[[np.ndarray], np.ndarray], n_genes: int, n_sites:
         read(np.sort(rng.permutation(n_genes)[: min(count, most)])) for count in (4096, 1 + most // 32)
     )
     ranks = [rank for rank in _RANKS if 2 * rank <= min(sample.shape)]
-    _, singular, patterns = randomized_svd(_tamed(sample), max(ranks[-1], 1), n_iter=1, random_state=0)
+    variances, axes = pca(_tamed(sample), max(ranks[-1], 1), rng, center=False, n_rounds=1)
     # A pattern that genes use little is stored coarsely; together their errors come to a tenth of a step.
-    typical_weight = np.maximum(singular / np.sqrt(len(sample)), 1)
-    units = 0.35 / np.sqrt(len(singular)) / typical_weight
-    whole = np.rint(patterns / units[:, None]).astype(np.float32)
+    typical_weight = np.maximum(np.sqrt(variances.clip(min=0)), 1)
+    units = 0.35 / np.sqrt(len(variances)) / typical_weight
+    whole = np.rint(axes.T / units[:, None]).astype(np.float32)
     candidates = [_Basis(whole[:rank], _WEIGHT_STEP * units[:rank].astype(np.float32)) for rank in ranks]
 
     def size(basis: _Basis) -> float:
