@@ -81,7 +81,8 @@ def read_inputs(
     found: list[Markers] = []
     panels = []
     for part, cells, sites, options in pairs:
-        shared = read_markers(cells, sites, np.flatnonzero(sampled[part.cells] & ~cells.empty), **options)
+        rows = np.flatnonzero(sampled[part.cells] & ~cells.empty)
+        shared = read_markers(cells, sites, atlas.tissue, rows, **options)
         programs, others = (fit_programs(shared, cells, rng) if with_programs else None) or (None, None)
         panel = Panel(
             markers=pd.Index(shared.table["cell_name"]),

@@ -1,7 +1,7 @@
 """Choose the markers that cells and atlas share, and read them on both sides."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +9,9 @@ import pandas as pd
 
 from .._numerics.sampling import sample
 from .._runtime.messages import logger, preview
+from .._spatial.genes.patterned import patterned_genes
 from .._spatial.mapping import programs
+from .._spatial.tissue import Tissue
 from .assay import Assay
 from .names import best_match
 from .seen import own_names
@@ -69,6 +71,7 @@ def no_overlap(cell_names: Iterable[str], atlas_names: Iterable[str]) -> ValueEr
 def read_markers(
     cells: Assay,
     sites: Assay,
+    tissue: Tissue,
     rows: np.ndarray,
     *,
     markers: str | Iterable[str] | None = None,
@@ -93,8 +96,11 @@ def read_markers(
     shared = shared[cells.is_gene[cell_column[shared]]]
     used = shared[sites.informative[shared] & cells.informative[cell_column[shared]]]
     if markers is None and weights is None and len(used) > MOST_MARKERS:
-        excess = excess_variance(sites, used) * excess_variance(cells, cell_column[used])
-        shared = used = np.sort(used[np.argsort(-excess)[:MOST_MARKERS]])
+        variances = cells.moments[1][cell_column[used]], sites.moments[1][used]
+        measured = replace(tissue, density=np.where(sites.failed_sites, 0, tissue.density))
+        shared = used = used[
+            patterned_genes(*variances, sites.matrix.select(columns=used), measured, MOST_MARKERS)
+        ]
     cell_values = cells.check_finite(
         cells.matrix.select(rows, cell_column[used]).dense(), cell_column[used], "markers"
     )

@@ -78,7 +78,7 @@ def rank_markers(
     sites = Atlas.read(atlas, atlas_access, spatial_key=spatial_key, library_key=library_key)
     cells = Access(layer, gene_symbols, normalize).read(find_part(adata, None, layer))
     rows = np.flatnonzero(~cells.empty)
-    shared = read_markers(cells, sites.assay(), rows[sample(len(rows), generator)])
+    shared = read_markers(cells, sites.assay(), sites.tissue, rows[sample(len(rows), generator)])
     usable = ~shared.failed_sites
     if not isinstance(candidates, str) or candidates not in ("atlas", "all"):
         pool = cells.find(candidates)

@@ -158,7 +158,7 @@ def reconstruct_tissue(
         rows = np.flatnonzero(~cells.empty)
         shared = Markers.none(rows, sites.n_obs)
         if has_markers:
-            shared = read_markers(cells, atlas.assay(), rows, markers=names)
+            shared = read_markers(cells, atlas.assay(), atlas.tissue, rows, markers=names)
         atlas = atlas.without(shared.failed_sites)
         features = (
             components.features(scores, coordinates)
