@@ -178,6 +178,24 @@ def test_single_entries_are_exact_on_every_backend(case, dense):
     assert (case.plan.above(0).toarray() == np.isfinite(case.plan.potential)).all()
 
 
+@pytest.mark.parametrize("drift", [1, 100])
+def test_rows_from_the_kernel_that_a_solve_left(plan, drift):
+    plan = plan.onto(np.isfinite(plan.potential))
+    peak_bias = drift * np.cos(np.arange(plan.shape[1]))
+    with all_cores() as threads:
+        kernel = Kernel(threads)
+        kernel.load(plan.cell_factors, plan.site_factors)
+        kernel.sweep(plan.potential + np.sin(np.arange(plan.shape[1])), plan.masses)
+    out = np.empty(plan.shape, np.float32)
+    stats = plan.on(kernel.as_backend()).row_stats(peak_bias=peak_bias, out=out)
+    products = plan.cell_factors.astype(float) @ plan.site_factors.T
+    expected = softmax(products + plan.potential, axis=1)
+    assert kernel.as_backend() is not EXACT
+    np.testing.assert_allclose(out, expected, rtol=1e-4)
+    np.testing.assert_allclose(stats.entropy, entropy(expected, base=2, axis=1), atol=1e-5)
+    np.testing.assert_allclose(stats.peak, (products + peak_bias).max(axis=1), atol=1e-4)
+
+
 @given(st.integers(0, 999), st.integers(1, 150), st.integers(1, 150), st.integers(0, 140), st.booleans())
 def test_sparse_values_of_any_shape_equal_dense_ones(seed, n_cells, n_sites, n_values, is_cold):
     rng = np.random.default_rng(seed)

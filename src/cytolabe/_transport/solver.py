@@ -16,7 +16,6 @@ from .._runtime.progress import progress
 from .._runtime.threads import all_cores
 from .backends.blocks import working_dtype
 from .backends.dask import ClusterKernel
-from .backends.exact import EXACT
 from .backends.kernel import Kernel
 from .backends.sampled import Effort, Sampled, SampledKernel, TooSharpError, is_large
 from .descent import Point, minimise
@@ -204,9 +203,8 @@ def solve(
         device = "cpu"
     sampled = Sampled(kernel, kernel.map_tiles) if kernel else Sampled()
     with all_cores() as threads:
-        solver = Solver(
-            kernel or Kernel(threads), cells, open_sites, density[is_open] / density.sum(), relax_cells
-        )
+        local = Kernel(threads)
+        solver = Solver(kernel or local, cells, open_sites, density[is_open] / density.sum(), relax_cells)
         stages = _Stages(solver, temperature, relax, max_passes)
         if device == "cuda":
             solution = _solve_on_gpu(stages, tolerance or TOLERANCE)
@@ -216,7 +214,8 @@ def solve(
             )
         else:
             solution = stages.run(tolerance or TOLERANCE)
-    plan = solution.plan.on(sampled if tolerance is None else kernel or EXACT)
+    sampled.exact = kernel or local.as_backend()
+    plan = solution.plan.on(sampled if tolerance is None else sampled.exact)
     if is_open.all():
         return replace(solution, plan=plan)
     potential = np.full(len(sites), -np.inf)

@@ -1,7 +1,7 @@
 """The solver's pass over cells x sites, on the CPU, with as much of the kernel stored as fits."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,15 +11,13 @@ from ..._runtime.settings import settings
 from ..._runtime.threads import Threads, split
 from ..operations import SiteMeans, Stream
 from .blocks import cell_blocks, working_dtype
-from .exact import Exact
-from .simd import LOG_FLOOR, exponentiate, normalised_column_sums
+from .exact import EXACT, Exact
+from .simd import LARGEST_DRIFT, exponentiate, normalised_column_sums
+from .stored import Stored
 
 if TYPE_CHECKING:
     from ..plan import Plan
 
-# While the potential stays within this range of the one built in, an entry that was flushed to 0 is
-# still below exp(-25) of its row's sum, so the kernel cannot converge to a wrong plan.
-_LARGEST_DRIFT = -LOG_FLOOR - 25
 _HEAD_START = 500_000  # entries that the calling thread gets through while its helpers wake and report
 
 
@@ -34,7 +32,7 @@ class Kernel(Exact):
     def __init__(self, threads: Threads, *, keep: bool = True) -> None:
         self._threads = threads
         self._budget = settings.memory * 3 // 4 if keep else 0
-        self._loaded: tuple[np.ndarray | None, np.ndarray | None] = None, None
+        self._loaded: tuple[Any, Any] = None, None
         self._layout: tuple[int, int, np.dtype] | None = None
 
     def load(self, cell_factors: np.ndarray, site_factors: np.ndarray) -> None:
@@ -58,6 +56,17 @@ class Kernel(Exact):
 
         column_sums, scaling, offset = self._sum_over_blocks(reduce, potential)
         return column_sums * scaling / len(self._cells), offset + self._peaks + np.log(self._row_sums)
+
+    def as_backend(self) -> Exact:
+        """A backend that outlives the threads, with the kernel of the last pass if all of it was kept."""
+        if (
+            self._loaded[0] is None
+            or self._anchor is None
+            or self._rebuilt
+            or self._matrix.dtype != np.float32
+        ):
+            return EXACT
+        return Stored(*self._loaded, self._anchor, self._peaks, self._matrix)
 
     def apply_transposed(self, plan: "Plan", values: Block | Stream) -> SiteMeans:
         """From the stored kernel, if it is this plan's; then a site that receives nothing has means of 0."""
@@ -108,7 +117,7 @@ class Kernel(Exact):
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """Sum `reduce(rows, block, scaling)`; also return the scaling, and the log of what it leaves out."""
         threads = self._threads
-        if self._anchor is None or np.ptp(potential - self._anchor) > _LARGEST_DRIFT:
+        if self._anchor is None or np.ptp(potential - self._anchor) > LARGEST_DRIFT:
             self._bias = (potential - potential.max()).astype(self._matrix.dtype)
             self._anchor = self._bias.astype(np.float64)
             for group in threads.rounds(self._kept):

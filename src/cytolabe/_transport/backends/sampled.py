@@ -111,7 +111,7 @@ class Sampled:
     """
 
     def __init__(self, exact: Backend = EXACT, map_tiles: MapTiles = on_threads) -> None:
-        self._exact = exact
+        self.exact = exact
         self._map_tiles = map_tiles
         self._clusters: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self._pairs: dict[str, Pairs | None] = {}
@@ -142,19 +142,19 @@ class Sampled:
     def logsumexp(self, plan: "Plan") -> np.ndarray:
         """See `Plan.logsumexp`."""
         if not (pairs := self._of_cells(plan)):
-            return self._exact.logsumexp(plan)
+            return self.exact.logsumexp(plan)
         return pairs.sums(plan.bias, None, "Normalising the plan").log_weight + plan.potential.max()
 
     def apply(self, plan: "Plan", values: Block) -> np.ndarray:
         """See `Plan.apply`."""
         if not (pairs := self._of_cells(plan)):
-            return self._exact.apply(plan, values)
+            return self.exact.apply(plan, values)
         return pairs.sums(plan.bias, values, "Averaging over sites").into_means()
 
     def apply_transposed(self, plan: "Plan", values: Block | Stream) -> SiteMeans:
         """See `Plan.apply_transposed`; a stream is gathered, as each tile draws on all of the cells."""
         if not (pairs := self._of_sites(plan)):
-            return self._exact.apply_transposed(plan, values)
+            return self.exact.apply_transposed(plan, values)
         if callable(values):
             values = _stacked(values(_listed, operator.add))
         sums = pairs.sums(pairs.bias, values, "Averaging over cells")
@@ -165,7 +165,7 @@ class Sampled:
     ) -> RowStats:
         """See `Plan.row_stats`; the peak and the site are the best of those that were drawn."""
         if out is not None or not (pairs := self._of_cells(plan)):
-            return self._exact.row_stats(plan, peak_bias, regions, out)
+            return self.exact.row_stats(plan, peak_bias, regions, out)
         stats = RowStats.blank(plan.shape[0])
         lowered = (peak_bias - peak_bias.max()).astype(plan.dtype)
         place = None if regions is None else _Placer(regions)
@@ -176,7 +176,7 @@ class Sampled:
 
     def top_k(self, plan: "Plan", k: int) -> sparse.csr_array:
         """A sample would miss some of the largest entries, so they are found exactly."""
-        return self._exact.top_k(plan, k)
+        return self.exact.top_k(plan, k)
 
     def top_k_drawn(self, plan: "Plan", k: int) -> sparse.csr_array:
         """Each row's `k` largest entries among the sites that are drawn for it, of a plan that `is_large`."""
@@ -190,7 +190,7 @@ class Sampled:
 
     def above(self, plan: "Plan", threshold: float) -> sparse.csr_array:
         """The result itself holds a share of all the pairs, so it is found exactly."""
-        return self._exact.above(plan, threshold)
+        return self.exact.above(plan, threshold)
 
     def _of_cells(self, plan: "Plan") -> Pairs | None:
         if not is_large(*plan.shape):

@@ -13,6 +13,9 @@ from ..._runtime.compiler import compiled
 
 # Entries this far below their row's peak become exactly 0, which also keeps slow subnormals out.
 LOG_FLOOR = -60.0
+# While the potential stays within this range of one built into a kernel, an entry flushed to 0 is
+# still below exp(-25) of its row's sum, so the kernel cannot converge to a wrong plan.
+LARGEST_DRIFT = -LOG_FLOOR - 25
 LANES = 64  # float32 sums that fit in half of AVX2's registers
 
 
@@ -74,6 +77,20 @@ def exp_below_zero(exponent: float) -> np.float32:
     series = np.float32(1) + r * (np.float32(1) + r * (np.float32(0.5) + r * series))
     two_to_power = np.int32((np.int32(power) + 127) << 23).view(np.float32)
     return series * two_to_power if x > np.float32(LOG_FLOOR) else np.float32(0)
+
+
+@compiled
+def log_above_zero(value: np.float32) -> np.float32:
+    """`log` to float32 precision, likewise; at 0 it is finite, so that `0 * log(0)` is 0."""
+    bits = np.float32(value).view(np.int32)
+    power = np.int32(bits - np.int32(0x3F3504F3)) >> np.int32(23)  # the bits of sqrt(1 / 2)
+    mantissa = np.int32(bits - np.int32(power << np.int32(23))).view(np.float32)
+    z = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+    square = z * z
+    series = np.float32(2) + square * (
+        np.float32(2 / 3) + square * (np.float32(2 / 5) + square * np.float32(2 / 7))
+    )
+    return z * series + np.float32(np.int32(power)) * np.float32(0.693147181)
 
 
 @compiled
