@@ -1,12 +1,14 @@
 """The slots of projected genes, and what a map's record keeps for projecting them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
 from .._data.lazy import load_annotations
+from .._runtime.memory import check_fits
 from .._spatial.genes.calibration import Blend, Calibration
 from .._transport.plan import SUPPORTED_SHARE
 from .record import FORMAT_VERSION
@@ -31,6 +33,20 @@ def read_blend(record: Mapping[str, Any]) -> Blend | None:
     blend = record["blend"]
     weights = {name: float(weight) for name, weight in blend["weights"].items()}
     return Blend(weights, blend["residual_quantiles"], blend["held_out_r"])
+
+
+@contextmanager
+def in_memory(projected: AnnData, layers: Sequence[str]) -> Iterator[dict[str | None, Any]]:
+    """Lend arrays to fill, by layer and under `None` for `X`; then attach them."""
+    check_fits(
+        4 * projected.n_obs * projected.n_vars * (1 + len(layers)),
+        f"{projected.n_vars:,} genes at {projected.n_obs:,} sites",
+        "Name fewer `genes`, or write them to disk with `store='genes.zarr'`.",
+    )
+    outputs = {layer: np.empty(projected.shape, np.float32) for layer in (None, *layers)}
+    yield outputs
+    projected.X = outputs.pop(None)
+    projected.layers.update(outputs)
 
 
 def write_projection(

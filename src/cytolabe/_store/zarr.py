@@ -13,13 +13,14 @@ from anndata.io import write_elem
 
 from .._runtime.files import drafted
 
+# A chunk is 4 MiB, and one gene is read without touching most of the others.
 CHUNK_COLUMNS = 128
 _CHUNK_ROWS = 8192
 
 
 @contextmanager
-def streamed(adata: AnnData, store: str | PathLike, layers: Sequence[str]) -> Iterator[list[Any]]:
-    """Lend arrays on disk to fill, for `X` and `layers`; then save the rest of `adata` and attach them to it.
+def streamed(adata: AnnData, store: str | PathLike, layers: Sequence[str]) -> Iterator[dict[str | None, Any]]:
+    """Lend arrays on disk to fill, by layer and under `None` for `X`; then save the rest and attach them.
 
     The store appears only once it is whole.
     """
@@ -28,21 +29,21 @@ def streamed(adata: AnnData, store: str | PathLike, layers: Sequence[str]) -> It
     path = Path(store).expanduser().absolute()
     if path.exists():
         raise FileExistsError(f"{path} exists already. Remove it, or choose another `store`.")
-    names = ["X", *(f"layers/{name}" for name in layers)]
+    names = {None: "X"} | {layer: f"layers/{layer}" for layer in layers}
     with drafted(path) as draft:
         root = zarr.open_group(draft, mode="w", zarr_format=2)  # which every version of anndata reads
         root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         write_elem(root, "layers", {})
-        yield [
-            root.create_array(
+        yield {
+            layer: root.create_array(
                 name,
                 shape=adata.shape,
                 dtype=np.float32,
                 chunks=(min(adata.n_obs, _CHUNK_ROWS), min(adata.n_vars, CHUNK_COLUMNS)),
                 attributes={"encoding-type": "array", "encoding-version": "0.2.0"},
             )
-            for name in names
-        ]
+            for layer, name in names.items()
+        }
         adata.strings_to_categoricals()
         for name, value in {
             "obs": adata.obs,
@@ -52,5 +53,6 @@ def streamed(adata: AnnData, store: str | PathLike, layers: Sequence[str]) -> It
         }.items():
             write_elem(root, name, value)
         zarr.consolidate_metadata(draft)
-    adata.X, *arrays = (dask.array.from_zarr(str(path), name) for name in names)
-    adata.layers.update(zip(layers, arrays, strict=True))
+    arrays = {layer: dask.array.from_zarr(str(path), name) for layer, name in names.items()}
+    adata.X = arrays.pop(None)
+    adata.layers.update(arrays)
