@@ -11,7 +11,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestCentroid, kneighbors_graph
 
 import cytolabe as cyl
+from cytolabe._fusion.gaussian.posterior import solve
 from cytolabe._fusion.priors.graph import nearest_graph
+from cytolabe._store.fusion import read_fusion
 
 PURE = np.eye(3) * 0.97 + 0.01
 MIXED = np.array([[0.7, 0.3, 0], [0, 0.7, 0.3], [0.3, 0, 0.7]])
@@ -49,6 +51,13 @@ def test_niches_are_domains_and_states_are_types(mixed):
     assert finds_bands(mixed)
     clusters = KMeans(3, n_init=3, random_state=0).fit_predict(mixed.obsm["X_fused"])
     assert adjusted_rand_score(mixed.obs["type"], clusters) > 0.9
+
+
+def test_the_result_is_the_posterior_of_its_stored_sensors(mixed):
+    fusion = read_fusion(mixed, "fused").fusion
+    posterior = solve(fusion.prior, fusion.evidence)
+    assert_allclose(fusion.mean, posterior.mean, atol=1e-4)
+    assert_allclose(fusion.shares, posterior.shares, atol=1e-9)
 
 
 def test_neighbors_predict_a_second_count_and_stay_calibrated():
@@ -99,7 +108,8 @@ def test_the_graph_links_nearest_cells_within_slides(seed, n_cells, n_axes):
     rng = np.random.default_rng(seed)
     coordinates = rng.random((n_cells, n_axes))
     slides = rng.integers(3, size=n_cells)
-    graph = nearest_graph(coordinates, slides).toarray()
+    links, order = nearest_graph(coordinates, slides)
+    graph = links.toarray()[np.ix_(order.argsort(), order.argsort())]
     may_link = (slides[:, None] == slides) & ~np.eye(n_cells, dtype=bool)
     distances = np.where(may_link, np.linalg.norm(coordinates[:, None] - coordinates, axis=2), np.inf)
     assert_allclose(graph, graph.T)

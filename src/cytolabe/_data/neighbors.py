@@ -5,13 +5,13 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._fusion.priors.graph import given_graph, nearest_graph
+from .._fusion.priors.graph import Graph, given_graph, nearest_graph
 from .._runtime.messages import logger
 from .atlas import coordinates_of, slides_of
 from .modalities import Data
 
 
-def read_graph(data: Data, spatial_key: str | None, library_key: str | None) -> sparse.csr_array | None:
+def read_graph(data: Data, spatial_key: str | None, library_key: str | None) -> Graph | None:
     """Squidpy's graph if there is one, or else that of each cell's nearest; None without `spatial_key`."""
     if spatial_key is None:
         if library_key is not None:

@@ -1,52 +1,74 @@
 """Which cells are neighbours in a tissue, and which axes vary smoothly over them."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from ..._numerics.neighbors import nearest, neighbor_graph
 from ..._numerics.pca import leading_eigenpairs
 from ..._numerics.sampling import sample
 from ..gaussian.evidence import matrix_power
 from . import constants
+from .populations import equal_rows
 
 
-def nearest_graph(coordinates: np.ndarray, slides: np.ndarray) -> sparse.csr_array:
+class Graph(NamedTuple):
+    """Symmetric links of mean weight 1 among the cells `order`, none from a cell to itself or across slides.
+
+    With neighbours close together in `order`, products with `links` stay in the processor's cache.
+    """
+
+    links: sparse.csr_array
+    order: np.ndarray
+
+    def restore(self, values: np.ndarray) -> np.ndarray:
+        """Put rows that follow `order` back in the cells' own order."""
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+
+def nearest_graph(coordinates: np.ndarray, slides: np.ndarray) -> Graph:
     """Link each cell to its nearest on the same slide, and those back to it; far links count for less."""
-    order = np.argsort(slides, kind="stable")
+    orders = []
     blocks = []
-    for cells in np.split(order, np.flatnonzero(np.diff(slides[order])) + 1):
-        distances, indices = nearest(coordinates[cells], coordinates[cells], constants.N_NEIGHBORS + 1)
-        usual = np.median(distances[distances > 0]) if distances.any() else 1
-        weights = 1 / (1 + (distances / usual) ** 2)
-        blocks.append(neighbor_graph(indices.astype(np.int32), weights.astype(np.float32), len(cells)))
-    links = sparse.block_diag(blocks, format="coo")
-    return _undirected(order[links.row], order[links.col], links.data, slides)
+    for cells in equal_rows([slides]):
+        orders.append(cells[KDTree(coordinates[cells], balanced_tree=False, compact_nodes=False).indices])
+        points = coordinates[orders[-1]]
+        distances, indices = nearest(points, points, constants.N_NEIGHBORS + 1)
+        distances = distances.astype(np.float32)
+        examples = distances[:: len(cells) // constants.SAMPLE_CELLS + 1]
+        usual = np.median(examples[examples > 0]) if examples.any() else 1
+        weights = (indices != np.arange(len(cells))[:, None]) / (1 + (distances / usual) ** 2)
+        blocks.append(neighbor_graph(indices, weights, len(cells)))
+    links = blocks[0] if len(blocks) == 1 else sparse.block_diag(blocks, format="csr")
+    return Graph(_undirected(links), np.concatenate(orders))
 
 
-def given_graph(connectivities: sparse.sparray, slides: np.ndarray) -> sparse.csr_array:
-    """A user's graph, in the form of `nearest_graph`."""
-    links = sparse.coo_array(connectivities)
-    return _undirected(links.row, links.col, links.data, slides)
+def given_graph(connectivities: sparse.csr_array, slides: np.ndarray) -> Graph:
+    """A user's graph."""
+    links = connectivities.tocoo().astype(np.float32)
+    kept = (links.row != links.col) & (slides[links.row] == slides[links.col]) & (links.data > 0)
+    links.data[~kept] = 0
+    return Graph(_undirected(links.tocsr()), np.arange(len(slides)))
 
 
-def _undirected(
-    ones: np.ndarray, others: np.ndarray, weights: np.ndarray, slides: np.ndarray
-) -> sparse.csr_array:
-    """Symmetric, of mean weight 1, and without links from a cell to itself or to another slide."""
-    kept = (ones != others) & (slides[ones] == slides[others]) & (weights > 0)
-    ends = ones[kept].astype(np.int32), others[kept].astype(np.int32)
-    graph = sparse.csr_array((weights[kept].astype(np.float32), ends), (len(slides), len(slides)))
-    graph = graph + graph.T
-    graph.data /= graph.data.mean() if graph.nnz else 1
-    return graph
+def _undirected(links: sparse.csr_array) -> sparse.csr_array:
+    links.indices = links.indices.astype(np.int32)
+    links.indptr = links.indptr.astype(np.int32)
+    links = links + links.T  # which also drops links of weight 0
+    links.data /= links.data.mean() if links.nnz else 1
+    return links
 
 
-def averaging(graph: sparse.csr_array, sources: np.ndarray) -> sparse.csr_array:
+def averaging(links: sparse.csr_array, sources: np.ndarray) -> sparse.csr_array:
     """The matrix that gives each cell the weighted mean over its neighbours among `sources` (a mask)."""
-    weights = graph.data * sources[graph.indices]
-    totals = graph @ sources.astype(np.float32)
-    weights /= np.repeat(np.where(totals > 0, totals, 1), np.diff(graph.indptr))
-    return sparse.csr_array((weights, graph.indices, graph.indptr), graph.shape)
+    weights = links.data * sources[links.indices]
+    totals = links @ sources.astype(np.float32)
+    weights /= np.repeat(np.where(totals > 0, totals, 1), np.diff(links.indptr))
+    return sparse.csr_array((weights, links.indices, links.indptr), links.shape)
 
 
 def smooth_axes(

@@ -7,44 +7,70 @@ import numpy as np
 from scipy import sparse
 
 from ..._numerics.sampling import sample
-from ..gaussian.evidence import Evidence, invert, matrix_power
-from ..gaussian.posterior import precision_terms, solve
+from ..gaussian.evidence import Evidence, invert, invert_with_log_det, matrix_power
+from ..gaussian.posterior import precision_terms
 from ..gaussian.result import Fusion, Sensor
 from . import constants
-from .graph import averaging, smooth_axes
+from .graph import Graph, averaging, smooth_axes
+from .populations import equal_rows
 
 NEIGHBORS = "neighbors"
 
 
 def fuse_neighbors(
     fusion: Fusion,
-    graph: sparse.csr_array,
+    graph: Graph,
     for_neighbors: Callable[[np.ndarray, Sequence[Evidence]], np.ndarray],
     rng: np.random.Generator,
 ) -> Fusion:
     """Add the sensor `NEIGHBORS`. A cell that contradicts it keeps the state that it had."""
-    own = fusion.evidence
     neighbors = _learn_sensor(fusion, graph, rng)
-    joint = solve(fusion.prior, [*own, neighbors])
-    log_odds = np.log(constants.STRANGER_ODDS) + (joint.misfit + joint.log_gain) / 2
-    for part in (own, [neighbors]):
-        alone = solve(fusion.prior, part)
-        log_odds -= (alone.misfit + alone.log_gain) / 2
-    strangers = log_odds > 0
-    joint.mean[strangers] = fusion.mean[strangers]
-    joint.shares[strangers] = np.pad(fusion.shares[strangers], ((0, 0), (0, 1)))
-    sensor = Sensor(NEIGHBORS, neighbors, neighbors.precision, (~strangers).astype(float))
-    scaled = for_neighbors(joint.mean, own)
+    mean, shares, trust = _update(fusion, neighbors)
+    sensors = [*fusion.sensors, Sensor(NEIGHBORS, neighbors, neighbors.precision, trust)]
     return replace(
-        fusion, sensors=[*fusion.sensors, sensor], mean=joint.mean, scaled=scaled, shares=joint.shares
+        fusion, sensors=sensors, mean=mean, scaled=for_neighbors(mean, fusion.evidence), shares=shares
     )
 
 
-def _learn_sensor(fusion: Fusion, graph: sparse.csr_array, rng: np.random.Generator) -> Evidence:
+def _update(fusion: Fusion, neighbors: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The means, shares and trust after Kalman's update, which costs far less than fusing anew."""
+    mean = fusion.mean.copy()
+    shares = np.pad(fusion.shares, ((0, 0), (0, 1)))
+    observation = neighbors.observation
+    noise = np.eye(len(observation))
+    # How surprising the neighbours are in themselves, and then for a cell with this state.
+    precision, log_det = invert_with_log_det(observation @ fusion.prior.covariance @ observation.T + noise)
+    log_odds = np.log(constants.STRANGER_ODDS) - _surprise(
+        neighbors.residual(fusion.prior.mean), precision, log_det
+    )
+    residuals = neighbors.residual(mean)
+    for cells, pattern, terms in precision_terms(fusion.prior, fusion.evidence):
+        covariances = invert(terms.sum(axis=0))
+        seen = observation @ covariances
+        precisions, log_dets = invert_with_log_det(seen @ observation.T + noise)
+        gains = precisions @ seen
+        covariances -= seen.mT @ gains
+        informations = np.stack(np.broadcast_arrays(*terms[1:], observation.T @ observation))
+        updated_shares = np.einsum("pij,spij->ps", covariances, informations) / max(mean.shape[1], 1)
+        for index, alike in enumerate(equal_rows([pattern])):
+            rows = cells[alike]
+            rows = rows[neighbors.scale[rows] > 0]
+            log_odds[rows] += _surprise(residuals[rows], precisions[index], log_dets[index])
+            rows = rows[log_odds[rows] <= 0]
+            mean[rows] += residuals[rows] @ gains[index]
+            shares[rows] = updated_shares[index]
+    return mean, shares, (log_odds <= 0).astype(float)
+
+
+def _surprise(residuals: np.ndarray, precision: np.ndarray, log_det: np.ndarray) -> np.ndarray:
+    return (np.einsum("ni,ni->n", residuals @ precision, residuals) + log_det) / 2
+
+
+def _learn_sensor(fusion: Fusion, graph: Graph, rng: np.random.Generator) -> Evidence:
     """Read what surrounds each cell, never the cell itself, so that the two noises are independent."""
-    states = fusion.mean
-    measured = fusion.shares.any(axis=1)
-    step = averaging(graph, measured)
+    states = fusion.mean[graph.order]
+    measured = fusion.shares.any(axis=1)[graph.order]
+    step = averaging(graph.links, measured)
     has_neighbors = step.sum(axis=1) > 0
     usable = np.flatnonzero(measured & has_neighbors)
     if not 0 < 2 * states.shape[1] < len(usable):
@@ -54,11 +80,12 @@ def _learn_sensor(fusion: Fusion, graph: sparse.csr_array, rng: np.random.Genera
     if not axes.size:
         return _silent_sensor(*states.shape)
     reading = _expected_from_neighbors(states @ axes.astype(states.dtype), step, cells)
-    observation, offset, whiten = _regress_on_true_states(reading[cells], fusion[cells])
+    observation, offset, whiten = _regress_on_true_states(reading[cells], fusion[graph.order[cells]])
     reading -= offset
     reading = reading @ whiten.astype(reading.dtype)
     reading[~has_neighbors] = np.nan
-    return Evidence(reading, has_neighbors.astype(float), np.eye(len(whiten)), whiten @ observation)
+    scale = graph.restore(has_neighbors).astype(float)
+    return Evidence(graph.restore(reading), scale, np.eye(len(whiten)), whiten @ observation)
 
 
 def _silent_sensor(n_cells: int, n_dims: int) -> Evidence:

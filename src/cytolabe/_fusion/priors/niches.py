@@ -11,7 +11,7 @@ from ..._runtime.progress import progress
 from ..._runtime.threads import all_cores, split
 from ..gaussian.result import Fusion
 from . import constants
-from .graph import averaging, smooth_axes
+from .graph import Graph, averaging, smooth_axes
 
 
 class Niches(NamedTuple):
@@ -22,11 +22,11 @@ class Niches(NamedTuple):
     n_steps: int
 
 
-def find_niches(fusion: Fusion, graph: sparse.csr_array, rng: np.random.Generator) -> Niches:
+def find_niches(fusion: Fusion, graph: Graph, rng: np.random.Generator) -> Niches:
     """Average the smooth axes of the states around each cell. Where there are none, all have the niche 0."""
-    states = fusion.scaled
-    measured = fusion.shares.any(axis=1)
-    step = averaging(graph, measured)
+    states = fusion.scaled[graph.order]
+    measured = fusion.shares.any(axis=1)[graph.order]
+    step = averaging(graph.links, measured)
     cells = np.flatnonzero(measured & (step.sum(axis=1) > 0))
     if not 0 < 2 * states.shape[1] < len(cells):
         return _no_niches(len(states))
@@ -37,16 +37,16 @@ def find_niches(fusion: Fusion, graph: sparse.csr_array, rng: np.random.Generato
         return _no_niches(len(states))
     # An axis counts by the part of its variance that is smooth, whatever its size in single cells.
     values = features @ (axes * np.sqrt(correlations)).astype(np.float32)
-    del features
+    del features, step
     values -= values[some].mean(axis=0)
 
     stay = sparse.eye_array(len(states), dtype=np.float32, format="csr")
-    walk = averaging(graph + stay, np.ones(len(states), bool))
+    walk = averaging(graph.links + stay, np.ones(len(states), bool))
     n_steps = _choose_range(values, walk, measured, rng)
     sums = _weighted(values, measured)
     for _ in progress(range(n_steps), "Finding niches"):
         sums = walk @ sums
-    return Niches(_means(sums), correlations, n_steps)
+    return Niches(graph.restore(_means(sums)), correlations, n_steps)
 
 
 def _no_niches(n_cells: int) -> Niches:
@@ -84,8 +84,8 @@ def _choose_range(
     folds = rng.permutation(len(values)) % constants.FOLDS
     # A small tissue needs every fold; in a large one, the first says enough.
     n_folds = min(-(-constants.SAMPLE_CELLS * constants.FOLDS // len(values)), constants.FOLDS)
-    held_out = [measured & (folds == fold) for fold in range(n_folds)]
-    sums = [_weighted(values, measured & ~cells) for cells in held_out]
+    held_out = [np.flatnonzero(measured & (folds == fold)) for fold in range(n_folds)]
+    sums = [_weighted(values, measured & (folds != fold)) for fold in range(n_folds)]
     truth = np.vstack([values[cells] for cells in held_out])
     explained = []
     for n_steps in progress(range(constants.MOST_STEPS), "Choosing the range"):

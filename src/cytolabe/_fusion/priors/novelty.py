@@ -13,11 +13,11 @@ from ..._numerics.neighbors import nearest
 from ..._numerics.sampling import sample
 from ..._runtime.progress import progress
 from ..._runtime.threads import split
-from ..gaussian.evidence import Evidence, Prior, matrix_power
-from ..gaussian.posterior import solve
+from ..gaussian.evidence import Evidence, Prior, invert, matrix_power
 from . import constants
+from .populations import equal_rows
 
-_CELLS_AT_ONCE = 2**16
+_CELLS_AT_ONCE = 256  # their products with the landmarks stay in the cache
 
 
 def novelties(
@@ -35,24 +35,40 @@ def novelties(
         prior = Prior(populations.mean[label], populations.covariance[label])
         known = _deviations(prior, reference, np.flatnonzero(reference_labels == label))
         cells = np.flatnonzero(query_labels == label)
-        landmarks = _deviations(prior, query, cells[sample(len(cells), rng, constants.LANDMARKS)])
+        deviations = _deviations(prior, query, cells)
+        landmarks = deviations[sample(len(cells), rng, constants.LANDMARKS)]
         # Small crowds reach a label's fringe, as those of a larger query do. Faint readings stay at its mean.
         sizes = [constants.CROWD >> halvings for halvings in range(constants.CROWD.bit_length())]
         usual = np.vstack([*_crowd_means(known, sizes), np.zeros_like(known[:1])])
         [crowds] = _crowd_means(landmarks, [constants.CROWD])
         chance = sum(1 / min(constants.CROWD, len(each)) for each in (known, landmarks))
         of_crowds = nearest(usual, crowds, 1).distances[:, 0] ** 2 / (chance * prior.n_dims)
+        # A cell joins the crowd of its nearest landmark. One product finds that several times sooner than a search.
+        heights = np.einsum("ni,ni->n", landmarks, landmarks) / 2
         for part in split(len(cells), _CELLS_AT_ONCE):
-            own = _deviations(prior, query, cells[part])
-            of_crowd = of_crowds[nearest(landmarks, own, 1).indices[:, 0]]
-            result[cells[part]] = np.maximum(of_crowd, np.einsum("ni,ni->n", own, own) / outlying)
+            own = deviations[part]
+            closeness = own @ landmarks.T
+            closeness -= heights
+            result[cells[part]] = np.maximum(
+                of_crowds[closeness.argmax(axis=1)], np.einsum("ni,ni->n", own, own) / outlying
+            )
     return result
 
 
 def _deviations(prior: Prior, evidence: Sequence[Evidence], cells: np.ndarray) -> np.ndarray:
     """The states of `cells` under a label's prior, from its mean and in its standard deviations."""
-    states = solve(prior, [each[cells] for each in evidence]).mean
-    return ((states - prior.mean) @ matrix_power(prior.covariance, -0.5)).astype(np.float32)
+    deviations = np.zeros((len(cells), prior.n_dims), np.float32)
+    whiten = matrix_power(prior.covariance, -0.5)
+    panels = [each.panel[cells] for each in evidence if each.panel is not None]
+    for alike in equal_rows([*panels, *(each.scale[cells] for each in evidence)]):
+        examples = [each[cells[alike[:1]]] for each in evidence]
+        covariance = invert(whiten @ whiten + sum(each.information()[0] for each in examples))
+        for each, example in zip(evidence, examples, strict=True):
+            if example.scale[0]:
+                gain = example.cell_precision()[0] @ each.observation @ covariance @ whiten
+                residual = each.reading[cells[alike]] - (each.observation @ prior.mean).astype(np.float32)
+                deviations[alike] += residual @ gain.astype(np.float32)
+    return deviations
 
 
 def _crowd_means(points: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from ..._runtime.threads import split
-from ..gaussian.evidence import Evidence, Prior, invert_with_log_det
+from ..gaussian.evidence import Evidence, Prior
 from ..gaussian.result import Fusion
 from . import constants
 
-_ROWS_AT_ONCE = 2048  # a block stays in the cache while every label is tried on it
+_VALUES_AT_ONCE = 2**18  # a block's residuals stay in the cache
+_FEWEST_ROWS = 256  # or a product would spend its time fetching the labels' matrices
 
 
 def pick_examples(reference: Fusion, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -72,15 +74,16 @@ def log_likelihoods(populations: Prior, evidence: Sequence[Evidence], cells: np.
             [own.T @ each.observation for each, own in zip(evidence, whiten, strict=True)]
         )
         spread = observation @ populations.covariance @ observation.T + np.eye(len(observation))
-        precisions, log_dets = invert_with_log_det(spread)
-        precisions = precisions.astype(np.float32)
-        expected = (populations.mean @ observation.T).astype(np.float32)
-        for part in split(len(alike), _ROWS_AT_ONCE):
+        factors = np.linalg.cholesky(spread)
+        log_dets = 2 * np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
+        # One product gives a cell's white residual from every label: its last row takes off their means.
+        inverses = np.array([linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors])
+        shifts = -inverses @ (populations.mean @ observation.T)[:, :, None]
+        to_residuals = np.vstack(np.concatenate([inverses, shifts], axis=2), dtype=np.float32).T
+        for part in split(len(alike), max(_VALUES_AT_ONCE // to_residuals.shape[1], _FEWEST_ROWS)):
             rows = alike[part]
             parts = [each.reading[cells[rows]] @ own for each, own in zip(evidence, whiten, strict=True)]
-            readings = np.hstack(parts, dtype=np.float32)
-            for label, precision in enumerate(precisions):
-                residual = readings - expected[label]
-                misfit = np.einsum("ni,ni->n", residual @ precision, residual)
-                result[rows, label] = -(misfit + log_dets[label]) / 2
+            readings = np.hstack([*parts, np.ones((len(rows), 1))], dtype=np.float32)
+            residuals = (readings @ to_residuals).reshape(len(rows), *inverses.shape[:2])
+            result[rows] = -(np.einsum("nli,nli->nl", residuals, residuals) + log_dets) / 2
     return result
