@@ -3,15 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
+from ..._numerics.kmeans import kmeans
 from ..._numerics.sampling import sample
 from ..._runtime.messages import logger
 from ..._runtime.progress import progress
-from ..._runtime.threads import all_cores, split
+from ..._runtime.threads import split
 from ..gaussian.result import Fusion
 from . import constants
 from .graph import Graph, averaging, smooth_axes
+
+_CELLS_AT_ONCE = 2048  # their likenesses stay in the cache
+_LEAST_EXPONENT = -20  # smaller likenesses would underflow, which is slow
 
 
 class Niches(NamedTuple):
@@ -59,19 +63,18 @@ def _no_niches(n_cells: int) -> Niches:
 
 def _with_types(states: np.ndarray, some: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each state's likeness to prototypes, and itself: a mix of two types is no type between them."""
-    from sklearn.cluster import KMeans  # it takes a second to import
-
     examples = states[some]
-    distinct = len(np.unique(examples, axis=0))
-    count = max(min(constants.PROTOTYPES, distinct // constants.CELLS_PER_PROTOTYPE), 1)
-    with all_cores():
-        prototypes = KMeans(count, n_init=1, max_iter=20, random_state=rng.integers(2**31)).fit(examples)
-    distances = prototypes.transform(examples) ** 2
-    width = max(constants.PROTOTYPE_WIDTH * np.median(distances.min(axis=1)), 1e-12)
+    count = min(constants.PROTOTYPES, len(some) // constants.CELLS_PER_PROTOTYPE + 1)
+    labels, prototypes = kmeans(examples, count, rng)
+    usual = np.median(np.sum((examples - prototypes[labels]) ** 2, axis=1))
+    width = np.float32(max(constants.PROTOTYPE_WIDTH * usual, 1e-12))
+    heights = np.sum(prototypes**2, axis=1, keepdims=True) / 2
+    count = len(prototypes)
     features = np.empty((len(states), count + states.shape[1]), np.float32)
-    for rows in split(len(states), constants.SAMPLE_CELLS):
-        likeness = special.softmax(-(prototypes.transform(states[rows]) ** 2) / width, axis=1)
-        features[rows, :count] = np.sqrt(likeness)
+    for rows in split(len(states), _CELLS_AT_ONCE):
+        closeness = prototypes @ states[rows].T - heights
+        likeness = np.exp(np.maximum((closeness - closeness.max(axis=0)) / width, _LEAST_EXPONENT))
+        features[rows, :count] = (likeness / np.linalg.norm(likeness, axis=0)).T
     spread = np.sqrt(examples.var(axis=0).sum()) or 1
     np.multiply(states, constants.STATE_WEIGHT / spread, out=features[:, count:])
     return features
