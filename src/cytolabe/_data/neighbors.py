@@ -7,7 +7,8 @@ from scipy import sparse
 
 from .._fusion.priors.graph import Graph, given_graph, nearest_graph
 from .._runtime.messages import logger
-from .atlas import coordinates_of, slides_of
+from .atlas import slides_of
+from .coordinates import coordinates_of
 from .modalities import Data
 
 

@@ -55,8 +55,9 @@ def find_niches(fusion: Fusion, graph: Graph, rng: np.random.Generator) -> Niche
 
 def _no_niches(n_cells: int) -> Niches:
     logger.warning(
-        "Neighbours are no more alike than any other cells, so every cell has the niche 0. Check the "
-        "coordinates, and pass `library_key` if they are of several slides."
+        "As far as %d cells can show, neighbours are no more alike than other cells, so all have the niche "
+        "0. Check the coordinates, and pass `library_key` if they are of several slides.",
+        n_cells,
     )
     return Niches(np.zeros((n_cells, 1), np.float32), np.zeros(1), 0)
 
