@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -87,15 +88,15 @@ def test_held_out_markers_are_really_held_out(embryo):
 
 
 @pytest.mark.parametrize("broken", ["cells", "names"])
-def test_says_when_no_better_than_shuffled(embryo, broken):
+def test_says_when_no_better_than_shuffled(embryo, broken, caplog):
     adata, atlas = logged(embryo[0]), embryo[1]
     rng = np.random.default_rng(0)
     if broken == "cells":
         adata.X = rng.permuted(adata.X, axis=0)
     else:
         atlas.var_names = rng.permutation(atlas.var_names)
-    with pytest.warns(UserWarning, match="no better than shuffled cells"):
-        cyl.tl.map_to_atlas(adata, atlas)
+    cyl.tl.map_to_atlas(adata, atlas)
+    assert "no better than shuffled cells" in caplog.text
     assert not adata.uns["atlas"]["better_than_shuffled"]
 
 
@@ -211,9 +212,9 @@ def test_zero_weight_drops_a_marker(embryo):
     assert_same_plan(plan_of(*embryo, temperature=0.1, weights={"dv1": 0}), expected)
 
 
-def test_iteration_cap_warns_with_the_residual(embryo):
-    with pytest.warns(UserWarning, match=r"did not converge.*off by 0\.\d+"):
-        cyl.tl.map_to_atlas(*embryo, temperature=0.01, max_iter=3)
+def test_iteration_cap_warns_with_the_residual(embryo, caplog):
+    cyl.tl.map_to_atlas(*embryo, temperature=0.01, max_iter=3)
+    assert re.search(r"did not converge.*off by 0\.\d+", caplog.text)
     adata, record = embryo[0], embryo[0].uns["atlas"]
     assert not record["converged"]
     assert record["n_passes"] == 3
@@ -257,7 +258,7 @@ def test_bad_atlases_are_named(embryo):
     with pytest.raises(ValueError, match=r"share no gene.*'gap1'.*'ENS0'"):
         cyl.tl.map_to_atlas(adata, atlas)
     atlas.obsm["spatial"][4] = np.nan
-    with pytest.raises(ValueError, match="coordinates at the sites 'site4'"):
+    with pytest.raises(ValueError, match="coordinates at 'site4'"):
         cyl.tl.map_to_atlas(adata, atlas)
 
 

@@ -12,8 +12,7 @@ from .._fusion.gaussian.predict import predict_features
 from .._fusion.gaussian.regression import Regression
 from .._fusion.gaussian.result import Fusion
 from .._runtime.messages import preview
-from .._runtime.threads import in_place
-from .._spatial.mapping.fit import Query
+from .._spatial.mapping.query import FusedMarkers, Query
 from .columns import obs_groups
 from .components import read_components
 from .inputs import Inputs
@@ -29,6 +28,10 @@ class FusedFeatures(Protocol):
     @property
     def fusion(self) -> Fusion:
         """The cells' states."""
+
+    @property
+    def names(self) -> list[str]:
+        """The modalities."""
 
     def features(self, name: str) -> pd.Index:
         """A modality's feature names."""
@@ -62,13 +65,24 @@ def make_query(
         sampled=np.flatnonzero(inputs.sampled[placed]),
         values=inputs.values,
         denoised=inputs.denoised,
+        depth=_depths(inputs),
         read=read,
         tasks=tasks if inputs.of_all_cells.is_distributable else None,
         empty=~placed,
         batches=batches[placed],
         groups=obs_groups(data, params["groupby"], "groupby")[0][placed] if "groupby" in params else None,
-        confidence=np.ones(placed.sum(), np.float32),
     )
+
+
+def _depths(inputs: Inputs) -> np.ndarray | None:
+    """Of the sampled cells, in the first assay that has any; a cell that lacks that assay is typical."""
+    for _, assay, cells in inputs.of_all_cells.panels:
+        if assay.depths is not None:
+            measured = assay.depths[~assay.empty]
+            depths = np.full(len(inputs.sampled), np.median(measured))
+            depths[cells[~assay.empty]] = measured
+            return depths[inputs.sampled]
+    return None
 
 
 def with_structure(query: Query, data: Data, inputs: Inputs, rng: np.random.Generator) -> Query:
@@ -81,28 +95,28 @@ def with_structure(query: Query, data: Data, inputs: Inputs, rng: np.random.Gene
 
 
 def as_fused(query: Query, stored: FusedFeatures, table: pd.DataFrame) -> Query:
-    """Denoise the markers to what the fused states predict, and trust each as far as it was measured."""
+    """Add the markers that the fused states predict; a state is trusted as far as it was measured."""
     placed = np.flatnonzero(~query.empty)
     decoders = []
-    for sensor in stored.fusion.sensors:
+    for sensor in map(stored.fusion.sensor, stored.names):
         features = stored.features(sensor.name)
         columns = features.unique().get_indexer(table["cell_name"])
         own = table["assay"].isin([sensor.name, ONLY_ASSAY]).to_numpy() & (columns >= 0)
         if own.any():
             decoder = stored.decoder(sensor.name)[np.flatnonzero(~features.duplicated())[columns[own]]]
             decoders.append((own, sensor.evidence.observation, decoder))
+    if not decoders:
+        raise ValueError(
+            "`fused_key` does nothing here, as that fusion used none of the markers. Fuse the assays that "
+            "hold them, or leave it out."
+        )
 
     def predict(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
         values = values.copy()
         for own, observation, decoder in decoders:
-            values[:, own] = predict_features(stored.fusion[cells], observation, decoder)[0]
+            values[:, own] = predict_features(stored.fusion[placed[cells]], observation, decoder)[0]
         return values
 
     measured = stored.fusion[placed].shares.sum(axis=1)
-    return replace(
-        query,
-        denoised=predict(query.values, placed[query.sampled]),
-        read=lambda _: in_place(predict, query.read(False), placed),
-        tasks=None,
-        confidence=np.sqrt(measured / np.median(measured), dtype=np.float32),
-    )
+    confidence = np.sqrt(measured / np.median(measured), dtype=np.float32)
+    return replace(query, fused=FusedMarkers(predict, confidence))

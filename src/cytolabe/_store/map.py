@@ -19,13 +19,14 @@ from .._runtime.memory import check_fits
 from .._runtime.options import check_choice
 from .._spatial.cells.match import Landmarks
 from .._spatial.cells.placed import Placed
-from .._spatial.mapping.search import Selection
+from .._spatial.mapping.fit import Evidence, Fit
 from .._spatial.tissue import Tissue
 from .._transport.backends.exact import EXACT
 from .._transport.cost import Cost, cost_named
 from .._transport.plan import Plan
 from .._transport.solver import Solution
 from .encoder import read_encoder, read_seen, read_totals, totals_columns
+from .projection import calibration_record
 from .record import FORMAT_VERSION, Kind, add_slots, digest, read_record, var_of, write_record
 
 _LARGEST_STORED_PLAN = 256 * 2**20
@@ -51,7 +52,9 @@ class StoredMap:
     @property
     def is_cellwise(self) -> bool:
         """Whether each cell's row follows from its own counts alone."""
-        is_pooled = any(self.record["params"].get(option) for option in ("groupby", "fused_key", "structure"))
+        params = self.record["params"]
+        is_fused = self.record.get("fused_share", "fused_key" in params)
+        is_pooled = is_fused or "groupby" in params or params.get("structure")
         return self.record["kind"] == "map" and not is_pooled
 
     @property
@@ -164,28 +167,49 @@ def solution_record(solution: Solution, atlas: Atlas) -> dict[str, Any]:
     }
 
 
-def evidence_record(markers: pd.DataFrame, selection: Selection | None) -> dict[str, Any]:
+def settings_record(params: Mapping[str, Any], fit: Fit) -> dict[str, Any]:
+    """The settings that were used, and the call's `params`, which say "auto" only of what was searched."""
+    settled = {
+        "temperature": fit.temperature,
+        "partial": fit.recipe.partial,
+        "relax": fit.recipe.relax,
+        "relax_cells": float(params["relax_cells"]),
+        "smooth": fit.smooth,
+        "denoise": fit.recipe.denoise,
+    }
+    weights = "given" if params["weights"] == "given" else "equal"
+    searched = dict.fromkeys(fit.evidence.searched if fit.evidence else (), "auto")
+    used = {**params, **settled, "weights": weights, **searched}
+    return {"params": used, **settled, "fused_share": fit.recipe.fused_share}
+
+
+def evidence_record(markers: pd.DataFrame, evidence: Evidence | None) -> dict[str, Any]:
     """What the record says of the markers and of the search; without a search, its scores are NaN."""
+    verdict = evidence.verdict if evidence else None
     markers = markers.assign(
-        held_out_r=selection.held_out_r if selection else np.nan,
-        shuffled_r=selection.shuffled_r if selection else np.nan,
+        held_out_r=verdict.held_out_r if verdict else np.nan,
+        shuffled_r=verdict.shuffled_r if verdict else np.nan,
+        attainable_r=verdict.attainable_r if verdict else np.nan,
+        scored=verdict.is_scored if verdict else True,
     )
-    record = {score: float(markers[score].mean()) for score in ("held_out_r", "shuffled_r", "in_sample_r")}
-    trials = selection.curve if selection else []
+    means = markers.loc[markers["scored"], ["held_out_r", "shuffled_r", "attainable_r", "in_sample_r"]].mean()
+    trials = evidence.curve if evidence else []
     curve = {
         "temperature": [trial.temperature for trial in trials],
         "entropy": [trial.entropy for trial in trials],
+        "held_out_error": [trial.error for trial in trials],
     }
-    for score in ("held_out_r", "in_sample_r"):
-        curve[score] = [getattr(trial, score).mean() for trial in trials]
+    for name, scores in (
+        ("held_out_r", [trial.held_out_r for trial in trials]),
+        ("in_sample_r", [trial.in_sample_r for trial in trials]),
+    ):
+        curve[name] = [each.mean() for each in scores]
         for percent in (25, 75):
-            curve[f"{score}_q{percent}"] = [np.percentile(getattr(trial, score), percent) for trial in trials]
-    verdict = {"better_than_shuffled": selection.beats_shuffled} if selection else {}
-    quantiles = selection.residual_quantiles if selection else np.empty(0)
+            curve[f"{name}_q{percent}"] = [np.percentile(each, percent) for each in scores]
     return {
-        **record,
-        **verdict,
-        "residual_quantiles": quantiles,
+        **{str(name): float(mean) for name, mean in means.items()},
+        **({"better_than_shuffled": verdict.beats_shuffled} if verdict else {}),
+        **calibration_record(evidence.calibration if evidence else None),
         "markers": markers,
         "temperature_curve": pd.DataFrame(curve, dtype=float),
     }

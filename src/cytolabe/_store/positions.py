@@ -1,5 +1,8 @@
 """The calibrated position posterior of stored cells."""
 
+import weakref
+from dataclasses import replace
+
 import numpy as np
 
 from .._data.atlas import slides_of
@@ -10,18 +13,22 @@ from .._runtime.messages import logger
 from .._runtime.options import entry, probability
 from .._runtime.threads import all_cores
 from .._spatial.cells.constants import FEWEST_KNOWN
-from .._spatial.cells.positions import Positions, Trials
-from .._transport.cost import Cost, cost_named
+from .._spatial.cells.positions import Calibration, Positions, Trials
 from .._transport.plan import Plan
 from .map import StoredMap
+from .record import digest
+
+# Each fit's posterior without cells, and its calibration, for as long as the fit itself is in memory.
+_CALIBRATED: dict[tuple[str, ...], tuple[Plan, Calibration]] = {}
 
 
 def position_model(stored: StoredMap) -> Positions:
     """The posterior over positions, not yet calibrated."""
     record = stored.record
-    has_structure = record["kind"] == "reconstruction" or record["params"].get("structure")
-    cost = Cost() if has_structure else cost_named(record["params"]["cost"], len(record["markers"]))
-    return Positions(stored.plain_plan, record["temperature"], cost, stored.sites, stored.landmarks.points)
+    origins = record["site_mass"] if record.get("partial") else None
+    return Positions(
+        stored.plain_plan, record["temperature"], stored.cost, stored.sites, stored.landmarks.points, origins
+    )
 
 
 def calibrated(
@@ -29,19 +36,38 @@ def calibrated(
 ) -> tuple[Plan, float]:
     """The posterior of `cells`, and the probability that a site needs to enter a set of this `mass`."""
     mass = probability("mass", mass)
-    factors = stored.plain_plan.cell_factors
-    if known is None and "starts" in stored.record:
+    plan = stored.plain_plan
+    if known is None:
+        posterior, calibration = _calibrate_once(stored)
+    else:
+        rows, truth = _known_sites(adata, stored, known)
+        posterior, calibration = _calibrate(stored, (plan.cell_factors[rows], truth))
+    return replace(
+        posterior, cell_factors=plan.cell_factors[cells], backend=plan.backend
+    ), calibration.threshold(mass)
+
+
+def _calibrate_once(stored: StoredMap) -> tuple[Plan, Calibration]:
+    record = stored.record
+    if record["kind"] == "reconstruction":
         logger.warning(
             "These positions take the reconstructed layout for granted. `known` cells can check it."
         )
+    key = record["fit_id"], record["atlas_fingerprint"], digest(record["site_slides"], record["site_density"])
+    found = _CALIBRATED.get(key)
+    if found is None:
+        found = _CALIBRATED[key] = _calibrate(stored, None)
+        weakref.finalize(record["site_factors"], _CALIBRATED.pop, key, None)
+    return found
+
+
+def _calibrate(stored: StoredMap, known: tuple[np.ndarray, np.ndarray] | None) -> tuple[Plan, Calibration]:
+    """On the `known` cells' points and sites, or else on stand-ins. The result keeps no part of the fit."""
     with all_cores():
         model = position_model(stored)
-        trials = None
-        if known is not None:
-            rows, truth = _known_sites(adata, stored, known)
-            trials = [Trials(factors[rows], truth, model.profiles)]
-        calibration = model.calibrate(trials)
-    return model.posterior(factors[cells], calibration.sharpness), calibration.threshold(mass)
+        calibration = model.calibrate([Trials(*known, model.profiles)] if known else None)
+    posterior = model.posterior(np.empty(0), calibration.sharpness)
+    return Plan(np.empty(0), posterior.site_factors, posterior.potential), calibration
 
 
 def _known_sites(adata: Data, stored: StoredMap, key: str) -> tuple[np.ndarray, np.ndarray]:

@@ -23,7 +23,7 @@ from .._spatial.mapping.fit import Options, fit_map
 from .._spatial.mapping.report import report_search, report_solve
 from .._store.encoder import assays_record, scalers_record
 from .._store.fusion import read_fusion
-from .._store.map import evidence_record, solution_record, wants_matrix, write_map
+from .._store.map import evidence_record, settings_record, solution_record, wants_matrix, write_map
 from .._store.record import check_key, check_writable, copy_of
 from .._transport.cost import CostName, cost_named
 from .._transport.solver import MAX_PASSES, check_device
@@ -37,6 +37,7 @@ def map_to_atlas(
     cost: CostName = "correlation",
     temperature: float | Literal["auto"] = "auto",
     density: str | ArrayLike | None = None,
+    partial: bool | Literal["auto"] = "auto",
     relax: float | Literal["auto"] = "auto",
     relax_cells: float = 0.0,
     smooth: float | Literal["auto"] = "auto",
@@ -86,6 +87,9 @@ def map_to_atlas(
     density
         How many cells each site should receive, in any units; or a column of `atlas.obs`; or `"counts"`, in
         proportion to each spot's total counts. Equal by default.
+    partial
+        Whether the cells and the atlas differ in make-up, as sorted or dissected cells do. The markers are
+        then compared over the part that both share. `False` standardises each side by itself.
     relax
         From 0, where the sites receive exactly their `density`, to 1, where it is only a prior. `"auto"`
         tries both, unless `density` is given.
@@ -109,8 +113,8 @@ def map_to_atlas(
     groupby
         A column of `adata.obs`: map each cell as the mean of its cluster.
     fused_key
-        The key of a result of `fuse_modalities`: map the markers as the fused states predict them, with
-        broader rows for cells whose state is less certain.
+        The key of a result of `fuse_modalities`. The markers move towards what the fused states predict,
+        as far as that helps with held-out markers; given a `temperature`, all the way.
     layer, atlas_layer
         Layers to read instead of `X`; for a MuData, also by modality.
     gene_symbols, atlas_gene_symbols
@@ -165,6 +169,7 @@ def map_to_atlas(
     given = {
         "cost": cost,
         "temperature": temperature,
+        "partial": partial,
         "relax": relax,
         "relax_cells": relax_cells,
         "smooth": smooth,
@@ -203,16 +208,17 @@ def map_to_atlas(
         raise ValueError(
             f"`batch_key` does nothing with cost={cost!r}, which scales no side. Leave out one of them."
         )
+    check_choice("partial", partial, ("auto", True, False))
     check_choice("denoise", denoise, ("auto", True, False))
     if isinstance(weights, str):
         check_choice("weights", weights, ("auto",))
     options = Options(
-        cost=cost,
+        partial=None if partial == "auto" else bool(partial),
         temperature=None if temperature == "auto" else positive("temperature", temperature),
         relax=0.0 if relax == "auto" and density is not None else share_or_auto("relax", relax),
         relax_cells=share("relax_cells", relax_cells, highest=0.99),
         smooth=share_or_auto("smooth", smooth, highest=0.99),
-        denoise=True if fused_key else None if denoise == "auto" else bool(denoise),
+        denoise=None if denoise == "auto" else bool(denoise),
         structure=share("structure", structure, highest=0.99),
         reweight=isinstance(weights, str),
         tolerance=None if tolerance is None else positive("tolerance", tolerance),
@@ -233,7 +239,7 @@ def map_to_atlas(
             markers=markers,
             weights=None if isinstance(weights, str) else weights,
             batches=batches,
-            with_programs=options.may_denoise and not fused_key,
+            with_programs=options.may_denoise,
         )
         query = make_query(adata, inputs, batches, batch_names, params)
         if fused_key is not None:
@@ -247,22 +253,20 @@ def map_to_atlas(
             query,
             inputs.site_values,
             inputs.atlas.tissue,
+            cost_named(cost, len(weight)),
             weight,
             options,
             generator,
+            site_depth=inputs.site_assays[0].depths,
             with_matrix=with_matrix,
         )
-    settled = ("temperature", "relax", "relax_cells", "smooth", "denoise")
     record = {
-        "params": params,
-        **{name: getattr(fit.options, name) for name in settled},
+        **settings_record(params, fit),
         "unmatched_markers": inputs.unmatched,
         "constant_markers": inputs.constant,
         **assays_record(inputs.seen, inputs.panels, inputs.site_assays[0].scale),
         **solution_record(fit.solution, inputs.atlas),
-        **evidence_record(
-            inputs.table.assign(weight=fit.weights, in_sample_r=fit.in_sample_r), fit.selection
-        ),
+        **evidence_record(inputs.table.assign(weight=fit.weights, in_sample_r=fit.in_sample_r), fit.evidence),
         **scalers_record(fit.scalers, batch_names),
     }
     if options.temperature is None:

@@ -7,9 +7,13 @@ BLUR_IN_RADII = 0.15  # wide enough to outweigh a lone site, too narrow to join 
 
 # The match compares how many cells and how many sites there are around each landmark.
 N_LANDMARKS = 1024  # a type that is 1% of the cells still has ten
-FEWEST_LANDMARKS = 20  # fewer cells say nothing of their density
 LANDMARK_WIDTH = 0.075  # of the cost between unrelated points: about the spread of one type
-N_ROUNDS = 3
+N_COMPARED = 2048  # cells, and as many sites
+N_KERNELS = 256  # around some of the cells: several for each type
+KERNEL_WIDTH = 0.5  # of the cost between unrelated points: wide, so that single cells' noise averages out
+KERNEL_PENALTY = 10.0  # about the number of cells that it takes to show an excess
+UNSHRINKING = 2.0  # the penalty and the averaging over landmarks about halve a log ratio
+LEAST_SHARE = 0.02  # of either side at any point, which keeps their log ratio finite
 
 # The position posterior, and the stand-ins that calibrate it.
 NEIGHBOR_SHARE = 0.8  # of a site's profile: a position is a neighbourhood, not one noisy site

@@ -6,7 +6,7 @@ probability below which a site leaves a cell's set, are learned from cells whose
 or else held-out sites of the atlas, noised until they fit it as badly as the real cells do.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -51,11 +51,21 @@ class Calibration:
 
 
 class Positions:
-    """The position posterior of a plan whose factors are points; `sample` stands for all of its cells."""
+    """The position posterior of a plan whose factors are points; `sample` stands for all of its cells.
+
+    For a partial sample, `origins` says how many of them each site holds, and stand-ins are drawn likewise.
+    """
 
     def __init__(
-        self, plan: Plan, temperature: float, cost: Cost, tissue: Tissue, sample: np.ndarray
+        self,
+        plan: Plan,
+        temperature: float,
+        cost: Cost,
+        tissue: Tissue,
+        sample: np.ndarray,
+        origins: np.ndarray | None = None,
     ) -> None:
+        self._origins = origins
         self.sample = sample
         self._plan = plan
         self._temperature = temperature
@@ -78,7 +88,10 @@ class Positions:
         # The dual also evens out chance gaps in the sample, which a sharper posterior must not magnify.
         dual = min(sharpness, 1 / self._temperature) * self._dual
         potential = self.log_prior + dual - sharpness * squared_norms(profiles)
-        return Plan(cells, profiles * np.float32(2 * sharpness), potential)
+        factors = profiles * np.float32(2 * sharpness)
+        return replace(
+            self._plan, cell_factors=cells, site_factors=factors, potential=potential, cell_mass=None
+        )
 
     def calibrate(self, trials: list[Trials] | None = None) -> Calibration:
         """Sharpen while the true sites gain probability; by default on stand-ins for the real cells."""
@@ -149,6 +162,9 @@ class Positions:
             profiles = self._smoother @ (points * kept[:, None])
             profiles /= np.maximum(self._smoother @ kept, 1e-12)[:, None]
             truth = np.resize(group, -(-N_TRIALS // n_groups))
+            if self._origins is not None:
+                chances = self._origins[group] + 1e-12
+                truth = rng.choice(group, len(truth), p=chances / chances.sum())
             groups.append(
                 (truth, self._noise(points[truth], fitted, residuals, rng), self._reshape(profiles))
             )

@@ -1,39 +1,52 @@
 """The whole mapping on arrays: choose the settings, solve, and place the cells."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
-from ..._numerics.moments import group_means
-from ..._runtime.threads import in_place
-from ..._transport.backends.dask import ClusterKernel
-from ..._transport.cost import Cost, CostName, cost_named, informative_weights
-from ..._transport.scalers import Scaler, scale_batches
+from ..._numerics.sampling import sample
+from ..._runtime.progress import progress
+from ..._runtime.threads import all_cores
+from ..._transport.backends.kernel import Kernel
+from ..._transport.cost import Cost, informative_weights
+from ..._transport.scalers import Scaler
 from ..._transport.solver import Solution, solve
 from ..cells.match import Landmarks
 from ..cells.placed import Placed, finish, in_sample_r
+from ..genes.calibration import Calibration, calibrate
 from ..tissue import Tissue
-from .search import Problem, Selection, select
+from .constants import (
+    FUSED_SHARES,
+    N_FOLDS,
+    SEARCH_SIDE,
+    SITES_FOR_SCORES,
+    SITES_FOR_WEIGHTS,
+    TEMPERATURES,
+    UNCHECKED_TEMPERATURE,
+)
+from .folds import Folds, Trial
+from .patches import patches
+from .query import Pairing, Query
+from .search import Recipe, best_temperature, choose_recipe, trace_curve
+from .shared_part import SharedPart
+from .verdict import Verdict, judge
 
-_UNCHECKED_TEMPERATURE = 0.1
+_TRIALS_BESIDE_TEMPERATURES = 10  # at most: six of other settings, and four for the verdict
 
 
 @dataclass(frozen=True)
 class Options:
     """The mapping's settings; `None` leaves one to the search, which runs if `temperature` is `None`."""
 
-    cost: CostName
     temperature: float | None
+    partial: bool | None
     relax: float | None
     relax_cells: float
     smooth: float | None
     denoise: bool | None
     reweight: bool
     structure: float
-    tolerance: float
+    tolerance: float | None
     max_passes: int
     device: str
 
@@ -44,53 +57,31 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Query:
-    """The cells. Every array but `empty` leaves out the empty ones.
+class Evidence:
+    """What held-out markers said: of each temperature that was tried, of the map, and of its projections.
 
-    Attributes
-    ----------
-    sampled
-        The cells on which settings and scales are learned: all of them, unless they are very many.
-    values, denoised
-        Those cells' markers as measured, and a cleaner estimate of them if there is one.
-    read
-        `read(denoised)` is a new array of every cell's markers.
-    tasks
-        If Dask's workers can read the markers, `tasks(function, denoised, *per_cell)` are the tasks that
-        apply `function` to blocks of them, each with its rows.
-    batches
-        Cells of a batch are standardised together.
-    groups
-        If given, each cell is mapped as the mean of its group.
-    confidence
-        Around 1; a lower one warms the cell's row.
-    features
-        For the structure term, points whose distances say how alike the cells are.
+    `searched` names the options that they had a say in.
     """
 
-    sampled: np.ndarray
-    values: np.ndarray
-    denoised: np.ndarray | None
-    read: Callable[[bool], np.ndarray]
-    tasks: Callable[..., list[tuple[slice, Any]]] | None
-    empty: np.ndarray
-    batches: np.ndarray
-    groups: np.ndarray | None
-    confidence: np.ndarray
-    features: np.ndarray | None = None
+    searched: list[str]
+    curve: list[Trial]
+    verdict: Verdict
+    calibration: Calibration
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A finished mapping, with the options as they were settled.
+    """A finished mapping, with its settings as they were settled.
 
     `scalers` has one for each batch, for the markers as `"measured"` and, if that was tried, `"denoised"`.
     """
 
-    options: Options
+    recipe: Recipe
+    temperature: float
+    smooth: float
     weights: np.ndarray
     scalers: dict[str, list[Scaler]]
-    selection: Selection | None
+    evidence: Evidence | None
     solution: Solution
     placed: Placed
     in_sample_r: np.ndarray
@@ -99,124 +90,145 @@ class Fit:
 def fit_map(
     query: Query,
     site_values: np.ndarray,
-    sites: Tissue,
+    tissue: Tissue,
+    cost: Cost,
     weights: np.ndarray,
     options: Options,
     rng: np.random.Generator,
     *,
+    site_depth: np.ndarray | None,
     with_matrix: bool,
 ) -> Fit:
     """Map the query onto sites whose markers are `site_values`."""
-    cost = cost_named(options.cost, len(weights))
-    open_values = site_values[sites.open]
-    versions = {"measured": query.values} | ({} if query.denoised is None else {"denoised": query.denoised})
-    batches = query.batches[query.sampled]
-    n_batches = batches.max() + 1
-    scalers = {
-        name: [
-            cost.cell_scaler(values[batches == batch] if n_batches > 1 else values, open_values)
-            for batch in range(n_batches)
-        ]
-        for name, values in versions.items()
-    }
-    scaled_sites, selection = cost.site_scaler(open_values)(site_values), None
-    candidates = ["denoised"] if options.denoise else list(versions)
-    version, temperature = candidates[0], options.temperature or _UNCHECKED_TEMPERATURE
-    relax, smooth = options.relax or 0.0, options.smooth or 0.0
+    is_open = tissue.open
+    open_tissue = tissue.select(is_open)
+    open_values = site_values[is_open]
+    scaled_sites = cost.site_scaler(open_values)(site_values)
+    order = None
     if options.temperature is None and len(weights) > 1:
-        scaled = (scale_batches(scalers[name], versions[name], batches) for name in candidates)
-        selection, weights = _search(query, scaled, open_values, scaled_sites, sites, weights, options, rng)
-        version, temperature = candidates[selection.candidate], selection.temperature
-        relax, smooth = selection.relax, selection.smooth
-
-    cell_points, cluster = _cell_points(query, version == "denoised", scalers[version], weights, options)
+        some, sampled_tissue = patches(open_tissue, SITES_FOR_WEIGHTS)
+        coherence = sampled_tissue.coherence(open_values[some])
+        order = np.argsort(coherence)  # folds dealt so are alike, whatever the markers' names and order
+        weights = informative_weights(query.values, coherence) if options.reweight else weights
+    density = open_tissue.density
+    shared_part = (
+        SharedPart.fit(query.values, open_values, density, weights, rng) if cost.scales_cells else None
+    )
+    if options.partial and not shared_part:
+        raise ValueError(
+            "partial=True compares the markers' levels, so it needs 10 markers without negative values on "
+            "either side, and a cost other than 'sqeuclidean'. Pass counts or log-normalised values."
+        )
+    pairing = Pairing(query, open_values, scaled_sites[is_open], density, cost, weights, shared_part)
+    if order is None:
+        relax = float(bool(options.partial)) if options.relax is None else options.relax
+        recipe = Recipe(bool(options.partial), bool(options.denoise), float(bool(query.fused)), relax)
+        temperature = options.temperature or UNCHECKED_TEMPERATURE
+        evidence = None
+    else:
+        open_depth = None if site_depth is None else site_depth[is_open]
+        recipe, temperature, evidence = _search(pairing, open_tissue, open_depth, order, options, rng)
     site_points = cost.embed(scaled_sites, weights)
-    if query.features is not None:
+    solution, landmarks = _solve(pairing, recipe, temperature, site_points, tissue, options, rng)
+    versions = {"measured": False} | ({} if query.denoised is None else {"denoised": True})
+    unfused = replace(recipe, fused_share=0)
+    return Fit(
+        recipe,
+        temperature,
+        evidence.calibration.smooth if evidence else options.smooth or 0.0,
+        weights,
+        {name: pairing.scalers(replace(unfused, denoise=denoise)) for name, denoise in versions.items()},
+        evidence,
+        solution,
+        finish(solution.plan, temperature, tissue, landmarks, empty=query.empty, with_matrix=with_matrix),
+        in_sample_r(solution.plan.select(query.sampled), query.values, site_values, rng),
+    )
+
+
+def _search(
+    pairing: Pairing,
+    tissue: Tissue,
+    site_depth: np.ndarray | None,
+    order: np.ndarray,
+    options: Options,
+    rng: np.random.Generator,
+) -> tuple[Recipe, float, Evidence]:
+    """Settle what `options` leave open, and judge the result; all on samples of a bounded size."""
+    query = pairing.query
+    start = Recipe(
+        bool(options.partial), bool(options.denoise), 0.0, 1.0 if options.relax is None else options.relax
+    )
+    # To hold the marginal is to say that the cells are a sample of the whole tissue.
+    level_gain = pairing.level_gain() if options.partial is None and options.relax != 0 else 0.0
+    alternatives = {
+        "partial": (True,) if level_gain > 0 else (),
+        "denoise": (True,) if options.denoise is None and query.denoised is not None else (),
+        "fused_share": FUSED_SHARES if query.fused else (),
+        "relax": (0.0,) if options.relax is None else (),
+    }
+    most_solves = N_FOLDS * (len(TEMPERATURES) + _TRIALS_BESIDE_TEMPERATURES)
+    with all_cores() as threads, progress(None, "Choosing settings", total=most_solves) as bar:
+        folds = Folds.deal(order, Kernel(threads), bar.update)
+        recipe = choose_recipe(start, alternatives, pairing.problem, folds, rng, level_gain=level_gain)
+        problem = replace(pairing.problem(recipe), density=pairing.prior(recipe))
+        cells_per_site = len(query.batches) / len(problem.sites)
+        curve = trace_curve(problem, recipe.relax, folds, rng, cells_per_site=cells_per_site)
+        temperature = best_temperature(curve)
+        sites, tissue = patches(tissue, SITES_FOR_SCORES)
+        cells = sample(len(problem.cells), rng, max(SEARCH_SIDE, SEARCH_SIDE**2 // len(tissue.density)))
+        verdict, plans = judge(
+            problem.part(cells, sites),
+            temperature,
+            recipe.relax,
+            folds,
+            tissue,
+            rng,
+            cell_depth=None if query.depth is None else query.depth[cells],
+            site_depth=None if site_depth is None else site_depth[sites],
+        )
+    values = query.values[cells], pairing.site_values[sites]
+    calibration = calibrate(folds.masks, plans, temperature, *values, tissue, smooth=options.smooth)
+    searched = [name for name in ("partial", "denoise", "relax") if alternatives[name]]
+    searched += ["temperature"] + ["smooth"] * (options.smooth is None) + ["weights"] * options.reweight
+    return recipe, temperature, Evidence(searched, curve, verdict, calibration)
+
+
+def _solve(
+    pairing: Pairing,
+    recipe: Recipe,
+    temperature: float,
+    site_points: np.ndarray,
+    tissue: Tissue,
+    options: Options,
+    rng: np.random.Generator,
+) -> tuple[Solution, Landmarks]:
+    """Map all the cells, and compare their density with the sites'."""
+    query = pairing.query
+    workers = (
+        pairing.on_workers(recipe, has_masses=options.relax_cells > 0) if options.device == "cpu" else None
+    )
+    cell_points = workers.gather() if workers else pairing.cell_points(recipe)
+    if query.features is None:
+        aligned_points = pairing.cost.embed(pairing.as_mapped(replace(recipe, partial=True)), pairing.weights)
+    else:
         from ..reconstruction.alignment import align  # scikit-learn takes a second to import
 
-        alignment = align(cell_points, site_points, query.features, sites, rng, share=options.structure)
+        alignment = align(cell_points, site_points, query.features, tissue, rng, share=options.structure)
         cell_points, site_points = alignment.points(options.structure)
-        cost = Cost()
+        aligned_points = None
+    prior = np.zeros(len(site_points))
+    prior[tissue.open] = pairing.prior(recipe)
     solution = solve(
         cell_points,
         site_points,
         temperature,
-        density=sites.density,
-        relax=relax,
+        density=prior,
+        relax=recipe.relax,
         relax_cells=options.relax_cells,
         tolerance=options.tolerance,
         max_passes=options.max_passes,
         device=options.device,
-        kernel=cluster,
+        kernel=workers,
     )
-    landmarks = Landmarks.fit(cell_points, site_points, sites.density, cost, rng)
-    placed = finish(
-        solution.plan,
-        temperature,
-        sites,
-        landmarks,
-        empty=query.empty,
-        with_matrix=with_matrix,
-    )
-    settled = replace(
-        options, temperature=temperature, relax=relax, smooth=smooth, denoise=version == "denoised"
-    )
-    marker_r = in_sample_r(solution.plan.select(query.sampled), query.values, site_values, rng)
-    return Fit(settled, weights, scalers, selection, solution, placed, marker_r)
-
-
-def _search(
-    query: Query,
-    candidates: Iterable[np.ndarray],
-    open_values: np.ndarray,
-    scaled_sites: np.ndarray,
-    sites: Tissue,
-    weights: np.ndarray,
-    options: Options,
-    rng: np.random.Generator,
-) -> tuple[Selection, np.ndarray]:
-    """The best settings and candidate, each being the sampled cells' scaled markers; and the weights."""
-    neighbors = sites.select(sites.open)
-    coherence, groups = (
-        neighbors.coherence(open_values),
-        None if query.groups is None else query.groups[query.sampled],
-    )
-    if options.reweight:
-        weights = informative_weights(query.values, coherence)
-    density, confidence = sites.density[sites.open], query.confidence[query.sampled]
-    shared = scaled_sites[sites.open], query.values, open_values, weights, density, confidence
-    problems = [
-        Problem(cost_named(options.cost, len(weights)), _pooled(cells, groups), *shared)
-        for cells in candidates
-    ]
-    # Folds dealt by coherence are alike, and do not depend on the markers' names or order.
-    order, ratio = np.argsort(coherence), len(query.batches) / len(density)
-    selection = select(
-        problems, order, neighbors, rng, cells_per_site=ratio, relax=options.relax, smooth=options.smooth
-    )
-    return selection, weights
-
-
-def _cell_points(
-    query: Query, denoised: bool, scalers: list[Scaler], weights: np.ndarray, options: Options
-) -> tuple[np.ndarray, ClusterKernel | None]:
-    """Every cell's point; and if Dask's workers could make them, the workers, which keep them."""
-    scale = partial(scale_batches, scalers)
-    cost = cost_named(options.cost, len(weights))
-    if query.tasks and query.groups is None and query.features is None and options.device == "cpu":
-        tasks = query.tasks(
-            lambda x, batches: cost.embed(scale(x, batches), weights), denoised, query.batches
-        )
-        cluster = ClusterKernel(tasks, has_masses=options.relax_cells > 0)
-        return cluster.gather(), cluster
-    scaled = _pooled(in_place(scale, query.read(denoised), query.batches), query.groups)
-    return in_place(
-        lambda x, factor: cost.embed(x, weights) * factor[:, None], scaled, query.confidence
-    ), None
-
-
-def _pooled(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """Replace each row by its group's mean."""
-    if groups is not None:
-        np.take(group_means(values, groups), groups, axis=0, out=values, mode="clip")
-    return values
+    sampled_points = cell_points[query.sampled]
+    return solution, Landmarks.fit(sampled_points, site_points, tissue.density, rng, aligned=aligned_points)

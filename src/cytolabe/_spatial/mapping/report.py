@@ -1,38 +1,67 @@
 """Tell the user how far a new map can be trusted."""
 
-import logging
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-logger = logging.getLogger("cytolabe")
+from ..._runtime.messages import logger
+from .constants import SMALL_SHARE
 
 
 def report_solve(record: Mapping[str, Any], empty: np.ndarray) -> None:
     """Mention empty cells, and warn of a solve that hit its cap."""
     if empty.any():
         logger.warning("%d cells have no expression at all. They are flagged and not placed.", empty.sum())
+    if record.get("sampling_error"):
+        logger.info(
+            "Cell-site pairs were sampled, which puts sums off by %.1f%%. Pass `tolerance` to use all.",
+            100 * record["sampling_error"],
+        )
     if not record["converged"]:
-        warnings.warn(
-            f"The solver did not converge: after {record['n_passes']} passes the site marginal is off by "
-            f"{record['marginal_error']:.2g}. Raise `max_iter` or `temperature`.",
-            stacklevel=3,
+        logger.warning(
+            "The solver did not converge: after %d passes the site marginal is off by %.2g. "
+            "Raise `max_iter` or `temperature`.",
+            record["n_passes"],
+            record["marginal_error"],
         )
 
 
 def report_search(record: Mapping[str, Any]) -> None:
-    """Give the held-out score, and warn if it is no better than that of shuffled cells."""
-    scores = f"held-out r = {record['held_out_r']:.3f}, against {record['shuffled_r']:.3f} for shuffled cells"
+    """Sum up what held-out markers say of the map; in a warning, if that is not much."""
     if "better_than_shuffled" not in record:
         logger.warning("One marker leaves none to hold out: the map is unchecked, its temperature a guess.")
-    elif record["better_than_shuffled"]:
-        logger.info("Mapped at temperature %g: %s.", record["temperature"], scores)
-    else:
-        warnings.warn(
-            f"This map is no better than shuffled cells, as far as {len(record['markers'])} markers can tell "
-            f"({scores}). Do not draw conclusions from it. Check that the cells and the atlas are of the "
-            "same tissue and stage, or add markers.",
-            stacklevel=3,
+        return
+    held_out = record["held_out_r"]
+    attainable = record["attainable_r"]
+    scores = (
+        f"held-out markers are predicted with r = {held_out:.2f}, against {record['shuffled_r']:.2f} from "
+        f"shuffled cells and {attainable:.2f} from the atlas's own sites"
+    )
+    if record["partial"]:
+        advice = (
+            "That is expected of one sorted type or a small dissected part, which were placed by their "
+            "markers' levels. Otherwise, check that the cells and the atlas are of the same tissue and stage."
         )
+    else:
+        advice = "Check that the cells and the atlas are of the same tissue and stage, or add markers."
+    if not record["better_than_shuffled"]:
+        logger.warning(
+            "This map is no better than shuffled cells, as far as %d markers can tell: %s. "
+            "Do not trust its patterns. %s",
+            len(record["markers"]),
+            scores,
+            advice,
+        )
+    elif held_out < SMALL_SHARE * attainable:
+        logger.warning(
+            "These cells explain only %.0f%% of the atlas's pattern: %s. %s",
+            100 * max(held_out, 0) / attainable if attainable > 0 else 0,
+            scores,
+            advice,
+        )
+    else:
+        make_up = (
+            " The cells differ from the atlas in make-up, which was allowed for." if record["partial"] else ""
+        )
+        logger.info("The map holds: %s.%s", scores, make_up)

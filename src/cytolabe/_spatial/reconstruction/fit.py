@@ -6,7 +6,6 @@ import numpy as np
 
 from ..._numerics.neighbors import nearest
 from ..._numerics.sampling import sample
-from ..._transport.cost import Cost
 from ..._transport.gromov import Coupling
 from ..._transport.plan import Plan
 from ..._transport.scalers import Standardizer
@@ -127,7 +126,7 @@ def reconstruct(
         solution.plan,
         temperature,
         sites,
-        Landmarks.fit(*points, sites.density, Cost(), rng),
+        Landmarks.fit(*points, sites.density, rng),
         empty=cells.empty,
         with_matrix=with_matrix,
     )

@@ -1,0 +1,103 @@
+"""Judge a map by held-out markers, between what shuffled cells reach and what the atlas's own sites do.
+
+Shuffled cells alone are too weak a null. Depth moves every marker on both sides, so it is regressed out; and
+some genes vary together in any organ, so the score is also set against the one that is attainable.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ..._numerics.moments import paired_gain, pearson
+from ..._numerics.sampling import sample
+from ..._transport.plan import Plan
+from ..tissue import Tissue
+from .constants import (
+    CHANCE_OF_PASSING,
+    DEPTH_DEGREE,
+    JUDGED_CELLS,
+    N_SCORED_MARKERS,
+    PILOT_TEMPERATURE,
+    ROWS_PER_DEPTH_TERM,
+)
+from .folds import Folds, Problem
+from .search import unit_of
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Each marker's held-out r across sites: from the cells, from shuffled cells, and from other sites."""
+
+    held_out_r: np.ndarray
+    shuffled_r: np.ndarray
+    attainable_r: np.ndarray
+    is_scored: np.ndarray
+
+    @property
+    def beats_shuffled(self) -> bool:
+        """Whether the scored markers are predicted better than by shuffled cells, by Student's t."""
+        gain = paired_gain(self.held_out_r[self.is_scored], self.shuffled_r[self.is_scored])
+        return bool(gain > stdtrit(self.is_scored.sum() - 1, 1 - CHANCE_OF_PASSING))
+
+
+def judge(
+    problem: Problem,
+    temperature: float,
+    relax: float,
+    folds: Folds,
+    tissue: Tissue,
+    rng: np.random.Generator,
+    *,
+    cell_depth: np.ndarray | None,
+    site_depth: np.ndarray | None,
+) -> tuple[Verdict, list[Plan]]:
+    """The verdict on these settings, and each fold's plan."""
+    problem = replace(problem, measured=without_depth(problem.measured, cell_depth))
+    truth = without_depth(problem.sites, site_depth)
+    is_scored = np.zeros(truth.shape[1], bool)
+    order = np.argsort(-tissue.coherence(truth))
+    is_scored[order[:N_SCORED_MARKERS]] = True
+    from_cells, plans = folds.predict(problem, temperature, relax)
+    from_shuffled = folds.predict(_shuffled(problem, order, rng), temperature, 1.0)[0]
+    from_sites = _from_other_sites(problem, truth, folds, rng)
+    scores = (
+        pearson(without_depth(each, site_depth), truth) for each in (from_cells, from_shuffled, from_sites)
+    )
+    return Verdict(*scores, is_scored), plans
+
+
+def without_depth(values: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
+    """Each column less its mean, and less what a smooth function of the rows' depth explains of it."""
+    centred = values - values.mean(axis=0)
+    if depth is None:
+        return centred
+    log_depth = np.log(np.maximum(depth, depth[depth > 0].min(initial=np.inf)))
+    degree = min(DEPTH_DEGREE, len(depth) // ROWS_PER_DEPTH_TERM)
+    terms = np.vander(log_depth - log_depth.mean(), degree + 1)
+    return centred - terms.astype(np.float32) @ (np.linalg.pinv(terms, 1e-6).astype(np.float32) @ centred)
+
+
+def _shuffled(problem: Problem, order: np.ndarray, rng: np.random.Generator) -> Problem:
+    """Each marker dealt out to some cells anew, which keeps its distribution and nothing else."""
+    problem = problem.part(sample(len(problem.cells), rng, JUDGED_CELLS), np.s_[:])
+    rows = rng.permuted(np.indices(problem.cells.shape)[0], axis=0)[:, np.argsort(order)]
+    cells = np.take_along_axis(problem.cells, rows, axis=0)
+    return replace(problem, cells=cells, measured=np.take_along_axis(problem.measured, rows, axis=0))
+
+
+def _from_other_sites(
+    problem: Problem, values: np.ndarray, folds: Folds, rng: np.random.Generator
+) -> np.ndarray:
+    """Predict `values` in each half of the sites, with the other half as the cells."""
+    halves = np.array_split(rng.permutation(len(values)), 2)
+    predicted = np.empty_like(values)
+    for sources, targets in (halves, halves[::-1]):
+        own = replace(
+            problem.part(np.s_[:0], targets),
+            cells=problem.sites[sources],
+            measured=values[sources],
+            confidence=np.ones(len(sources), np.float32),
+        )
+        predicted[targets] = folds.predict(own, PILOT_TEMPERATURE * unit_of(problem), 1.0)[0]
+    return predicted
