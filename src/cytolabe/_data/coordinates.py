@@ -32,9 +32,7 @@ def coordinates_of(atlas: Any, spatial_key: str) -> np.ndarray:
         )
     coordinates = as_coordinates(stored, where)
     if not 1 <= coordinates.shape[1] <= 3:
-        raise ValueError(
-            f"{where} has {coordinates.shape[1]} columns. Keep only x, y and, in 3-D, z."
-        )
+        raise ValueError(f"{where} has {coordinates.shape[1]} columns. Keep only x, y and, in 3-D, z.")
     missing = ~np.isfinite(coordinates).all(axis=1)
     if missing.any():
         raise ValueError(
@@ -54,14 +52,15 @@ def as_coordinates(stored: Any, where: str) -> np.ndarray:
 
 
 def _find(data: Any, key: str) -> Any:
-    """`obsm[key]`; of a MuData, else that of a modality which has all of its rows."""
-    if key in data.obsm:
-        return data.obsm[key]
-    for adata in getattr(data, "mod", {}).values():
-        if key in adata.obsm and data.obs_names.isin(adata.obs_names).all():
-            rows = adata.obs_names.get_indexer(data.obs_names)
-            return getattr(adata.obsm[key], "iloc", adata.obsm[key])[rows]
-    return None
+    """`obsm[key]`; of a MuData, else what its modalities have there, with NaN for a row that none places."""
+    holders = [adata for adata in getattr(data, "mod", {}).values() if key in adata.obsm]
+    if key in data.obsm or not holders:
+        return data.obsm.get(key)
+    parts = (
+        pd.DataFrame(as_coordinates(each.obsm[key], f"obsm[{key!r}]"), each.obs_names) for each in holders
+    )
+    placed = pd.concat(parts)
+    return placed[~placed.index.duplicated()].reindex(data.obs_names).to_numpy()
 
 
 def _axis_columns(columns: pd.Index, where: str) -> list[Any]:

@@ -78,7 +78,7 @@ class Scale:
         """The counts behind a block, as the columns `genes` show them; whole numbers only if `is_exact`."""
         linear = self.linear(block)
         if self.unit:
-            return linear if self.unit == 1 else linear / linear.dtype.type(self.unit)
+            return linear if self.unit == 1 else with_values(linear, stored_values(linear) / self.unit)
         if not self.is_exact:
             return scale_rows(linear, 1 / likely_units(pick_columns(linear, genes)))
         counts = scale_rows(linear, 1 / exact_units(pick_columns(linear, genes)).values)
@@ -94,7 +94,9 @@ class Scale:
             totals = row_totals(self.linear(pick_columns(block, genes)))
         # Logs are undone before columns are picked, since a few values may be whole by chance.
         logs = log_normalize(pick_columns(self.linear(block), columns), totals, self.target)
-        return logs if self.target_base == np.e else logs / logs.dtype.type(np.log(self.target_base))
+        if self.target_base == np.e:
+            return logs
+        return with_values(logs, stored_values(logs) / float(np.log(self.target_base)))
 
     def converted_to(self, fitted: "Scale", what: str, *, coverage: float = 1.0) -> Self:
         """How values on this scale become those that a fit saw; an error if they cannot.

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from .._data.atlas import coordinates_of
+from .._data.coordinates import as_coordinates, coordinates_of
 
 
 def from_points(
@@ -32,12 +32,17 @@ def from_points(
     >>> cyl.geometry.from_points([0, 1, 2], markers={"Ada": [0.0, 0.2, 1.0]}).shape
     (3, 1)
     """
-    coordinates = np.asarray(points, np.float64)
+    coordinates = (
+        as_coordinates(points, "`points`")
+        if isinstance(points, pd.DataFrame)
+        else np.asarray(points, np.float64)
+    )
     if coordinates.ndim not in (1, 2) or not coordinates.size:
         raise ValueError(
             f"`points` has the shape {coordinates.shape}. Give one row of coordinates for each site."
         )
-    n_sites, patterns = len(coordinates), {} if markers is None else dict(markers.items())
+    n_sites = len(coordinates)
+    patterns = {} if markers is None else dict(markers.items())
     values = np.empty((n_sites, len(patterns)), np.float32)
     for column, (gene, pattern) in enumerate(patterns.items()):
         if np.shape(pattern) != (n_sites,):
