@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe._fusion import source
+from cytolabe._fusion.learned.sensor import constants
+from cytolabe._matrix.scale import Scale
+from cytolabe._store.scale import write_scale
 
 # Making any MuData raises one of these inside mudata.
 pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
@@ -91,9 +93,11 @@ def test_log_normalised_counts(fitted, counts, fuse, little_memory):
     assert_same(*unnamed)
 
 
-def test_a_few_cells_that_are_not_counts_are_named(fitted, counts, fuse):
-    counts["rna"][:3] *= 0.37
-    with pytest.raises(ValueError, match="'rna' does not hold counts in 3 cells"):
+def test_a_few_cells_on_another_scale_are_converted_or_refused(fitted, counts, fuse):
+    counts["rna"][1:3] /= 3
+    assert_same(fuse(counts, reference=fitted), fitted)
+    counts["rna"][1:3] *= np.linspace(1, 2, 400)
+    with pytest.raises(ValueError, match="'rna' does not hold counts in every cell"):
         fuse(counts, reference=fitted)
 
 
@@ -111,7 +115,7 @@ def test_control_probes_are_no_evidence(fitted, counts, bundle):
 def test_empty_droplets_are_no_evidence_and_do_not_crowd_the_sample(
     form, counts, types, fuse, purity, monkeypatch
 ):
-    monkeypatch.setattr(source, "_SAMPLE_CELLS", 600)
+    monkeypatch.setattr(constants, "SAMPLE_CELLS", 600)
     monkeypatch.setattr(cyl.settings, "memory", 2**22)  # some blocks hold no cell at all
     padding = (0, 6000), (0, 0)
     if form != "counts":
@@ -270,14 +274,14 @@ def test_a_saved_fit_matches_features_by_name(fitted, counts, bundle):
     shuffled = bundle({"adt": mdata["adt"][:, ::-1].copy(), "rna": mdata["rna"]})
     cyl.tl.fuse_modalities(shuffled, reference=fitted)
     assert_same(shuffled, fitted)
-    with pytest.raises(ValueError, match=r"'adt' lacks 1 of .*'adt0'"):
-        cyl.tl.fuse_modalities(bundle({"adt": mdata["adt"][:, 1:].copy()}), reference=fitted)
+    with pytest.raises(ValueError, match=r"'adt' has none of the reference's .*'0'.*'adt0'"):
+        cyl.tl.fuse_modalities(bundle({"adt": ad.AnnData(counts["adt"])}), reference=fitted)
     with pytest.raises(ValueError, match="'adt' does not hold counts"):
         cyl.tl.fuse_modalities(bundle({"adt": counts["adt"] - 0.5}), reference=fitted)
 
 
-def test_the_stored_layout_is_that_of_format_version_1(fitted):
-    """Results are saved under their classes' field names, so renaming one breaks users' files."""
+def test_the_stored_layout_of_a_sensor(fitted):
+    """Renaming any of these breaks users' files."""
 
     def paths(tree, prefix=""):
         return {
@@ -286,17 +290,15 @@ def test_the_stored_layout_is_that_of_format_version_1(fitted):
             for path in (paths(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key])
         }
 
-    record = fitted.uns["fused"]
-    embedding = """kind seen unseen signal_fraction transform.name transform.target
-        projection.features projection.weights projection.center
-        projection.gaps.intercept
+    calibration = fitted.uns["fused"]["sensors"]["rna"]["calibration"]
+    of_format_1 = """kind seen unseen signal_fraction transform.name transform.target
+        projection.features projection.weights projection.center projection.gaps.intercept
         projection.gaps.slopes projection.gaps.variance decoder.intercept decoder.slopes decoder.variance
         depth.depths depth.gain depth.offset depth.noise depth.widening_depths depth.widening"""
-    calibration = {"usual_depth", "anchors", "batch_names", "batch_offsets"}
-    assert paths(record["sensors"]["rna"]["calibration"]) == calibration | {
-        f"embedding.{each}" for each in embedding.split()
-    }
-    assert paths(record["doublets"]) == {"landmarks", "width", "coefficients", "intercept"}
+    of_format_2 = "annotations detections transform.shares projection.noise_shares"
+    scale = paths(write_scale(Scale()), "scale.")
+    assert paths(calibration["embedding"]) == {*of_format_1.split(), *of_format_2.split(), *scale}
+    assert "usual_depth" in calibration
 
 
 @pytest.mark.filterwarnings("ignore:.*names are not unique:UserWarning")

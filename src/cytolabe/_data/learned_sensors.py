@@ -1,19 +1,28 @@
-"""The route of `fuse_modalities` for learned sensors: learn them, or apply a saved fit."""
+"""Modalities as learned sensors read them: their biology alone, matched to a reference if there is one."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+from mudata import MuData
 
-from .._fusion.learned.sensor.axes import MAX_RANK
-from .._fusion.learned.sensor.embedding import KINDS
+from .._fusion.learned.sensor.constants import MAX_RANK
+from .._fusion.learned.sensor.observed import KINDS, NOT_COUNTED
+from .._fusion.modality import Modality
 from .._runtime.memory import check_fits
 from .._runtime.messages import preview
 from .._runtime.options import check_choice
-from .features import is_control
-from .modalities import Data, Modality, per_modality
+from .features import is_annotation, is_biology
+from .modalities import Data, feature_table, per_modality
+from .names import as_names, best_match, spellings
+
+# The columns in which `anndata.concat(label=...)` and its like usually record where cells came from.
+_BATCH_COLUMN = r"(?i)batch|sample|library|lane|slide|section|dataset|study|panel|experiment|orig.ident"
+_MOST_BATCHES = 200  # beyond it, the sample has too few cells of each to show what they lack
 
 
 def prepare_assays(
@@ -32,39 +41,65 @@ def prepare_assays(
     n_axes = sum(min(len(each.features), MAX_RANK) for each in modalities)
     remedy = "Fuse the cells in parts, with the first part as the `reference` of the others."
     check_fits(12 * n_axes * data.n_obs, f"The fusion of {data.n_obs:,} cells", remedy)
-    return [
-        _of_kind(
-            _with_features(each, None if fitted_features is None else fitted_features[each.name]),
-            per_modality(kind, each.name),
-        )
-        for each in modalities
-    ]
+    prepared = []
+    for modality in modalities:
+        adata = data.mod[modality.name] if isinstance(data, MuData) else data
+        if (asked := per_modality(kind, modality.name)) is not None:
+            check_choice(f"kind[{modality.name!r}]", asked, KINDS)
+            modality = replace(modality, kind=asked)
+        modality = replace(modality, groupings=_groupings(data, adata, modality.cells, batches))
+        if fitted_features is None:
+            prepared.append(_only_biology(modality, adata))
+        else:
+            prepared.append(_as_fitted(modality, adata, fitted_features[modality.name]))
+    return prepared
 
 
-def _of_kind(modality: Modality, kind: str | None) -> Modality:
-    if kind is None:
+def _only_biology(modality: Modality, adata: AnnData) -> Modality:
+    """Without controls, tags and annotations; unless it has nothing else, and so was asked for by name."""
+    var = (
+        pd.DataFrame(index=modality.features) if modality.from_obsm else feature_table(adata, modality.matrix)
+    )
+    is_kept = is_biology(var)
+    if modality.kind in NOT_COUNTED or (modality.kind is None and modality.name != "X"):
+        is_kept = is_kept | is_annotation(var.index)  # in an assay of shapes, an area is a feature
+    return modality.with_features(np.flatnonzero(is_kept)) if is_kept.any() else modality
+
+
+def _as_fitted(modality: Modality, adata: AnnData, wanted: pd.Index) -> Modality:
+    """With the features of a saved fit, in its order. Those that it lacks count as not measured."""
+    modality = _only_biology(modality, adata) if len(modality.features) > len(wanted) else modality
+    if np.array_equal(modality.features, wanted):
         return modality
-    check_choice(f"kind[{modality.name!r}]", kind, KINDS)
-    return replace(modality, kind=kind)
-
-
-def _with_features(modality: Modality, wanted: pd.Index | None) -> Modality:
-    """The modality without vendors' control probes; or with the features of a saved fit, matched by name."""
-    kept = np.flatnonzero(~is_control(modality.features))
-    if 0 < len(kept) < len(modality.features):
-        modality = modality.with_features(kept)
-    if wanted is None:
-        return modality
-    features = modality.features
-    if features.equals(wanted):
-        return modality
-    if len(missing := wanted.difference(features)):
+    names = [as_names(modality.features)]
+    if not modality.from_obsm:
+        columns = slice(None) if modality.matrix.columns is None else modality.matrix.columns
+        names += [each[columns] for each in spellings(adata, None, "data")[1:]]
+    positions = best_match([as_names(wanted)], names)
+    present = np.flatnonzero(positions >= 0)
+    if not len(present):
         raise ValueError(
-            f"Modality {modality.name!r} lacks {len(missing):,} of the reference's features "
-            f"({preview(missing)}). Fit the reference on the features that both have."
+            f"Modality {modality.name!r} has none of the reference's features. Its own are named like "
+            f"{preview(modality.features)}, and the reference's like {preview(wanted)}. Name them alike."
         )
-    if not (features.is_unique and wanted.is_unique):
-        raise ValueError(
-            f"Modality {modality.name!r} has duplicated feature names. Call `var_names_make_unique()`."
-        )
-    return modality.with_features(features.get_indexer(wanted))
+    return replace(
+        modality.with_features(positions[present]),
+        features=wanted.to_numpy(object),
+        present=present if len(present) < len(wanted) else None,
+    )
+
+
+def _groupings(
+    data: Data, adata: AnnData, cells: np.ndarray, batches: Sequence[np.ndarray]
+) -> tuple[np.ndarray, ...]:
+    """The batch keys, and any column of labels that is named like one, for the rows of a modality."""
+    groupings = [codes[cells] for codes in batches] + _batch_columns(adata.obs)
+    if adata is not data:
+        groupings += [codes[cells] for codes in _batch_columns(data.obs)]
+    numbered = (pd.factorize(codes)[0] for codes in groupings)
+    usable = (codes.astype(np.uint8) for codes in numbered if 0 < codes.max() < _MOST_BATCHES)
+    return tuple({codes.tobytes(): codes for codes in usable}.values())
+
+
+def _batch_columns(obs: pd.DataFrame) -> list[np.ndarray]:
+    return [pd.factorize(obs[key])[0] for key in obs if re.search(_BATCH_COLUMN, str(key))]

@@ -9,8 +9,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from .assay import Assay, Normalize
-from .modalities import Data, find_modality, per_modality
-from .modalities import _positions as positions_of
+from .modalities import Data, find_modality, per_modality, positions_of
 
 ONLY_ASSAY = "cells"
 

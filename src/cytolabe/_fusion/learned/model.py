@@ -52,7 +52,7 @@ class Model:
     @property
     def normalizes(self) -> bool:
         """Whether any modality is read as counts."""
-        return any(each.embedding.transform.name != "none" for each in self.calibrations)
+        return any(each.embedding.normalizes for each in self.calibrations)
 
     def embedding(self, name: str) -> Embedding:
         """What was learned about this modality on its own."""

@@ -7,16 +7,16 @@ from scipy import sparse
 
 from ...._matrix.blocks import dense
 from ...._numerics.blocks import Block
-
-MAX_RANK = 50
-_MAX_FEATURES = {"atac": 20_000}
-_USUAL_MAX_FEATURES = 1500
-_DENSE_VALUES = 2**25
+from . import constants
+from .observed import Observed
 
 
 @dataclass(frozen=True)
 class Axes:
-    """Components of some `features`: their weights, noise covariance, and true over sample variance."""
+    """Components of some `features`: their weights, noise covariance, and true over sample variance.
+
+    `values` are those features in the sample, with any gaps filled.
+    """
 
     features: np.ndarray
     values: Block
@@ -24,6 +24,7 @@ class Axes:
     noise: np.ndarray
     shrinkage: np.ndarray
     signal_fraction: float
+    feature_noise: np.ndarray
 
 
 def signal_fraction(variance: np.ndarray, noise: np.ndarray) -> float:
@@ -31,21 +32,23 @@ def signal_fraction(variance: np.ndarray, noise: np.ndarray) -> float:
     return max(1 - noise.sum() / variance.sum(), 0.0)
 
 
-def best_features(scores: np.ndarray, kind: str) -> np.ndarray:
+def best_features(scores: np.ndarray, sample: Observed, kind: str) -> np.ndarray:
     """The features of highest positive score, in their own order."""
-    count = min(_MAX_FEATURES.get(kind, _USUAL_MAX_FEATURES), np.count_nonzero(scores))
-    return np.sort(np.argsort(-scores, kind="stable")[:count])
+    most = constants.MOST_PEAKS if kind == "atac" else constants.MOST_FEATURES
+    best = np.argsort(-scores, kind="stable")[: min(most, np.count_nonzero(scores))]
+    if sample.gaps[:, best].nnz:  # filling gaps makes the sample dense
+        best = best[: constants.DENSE_VALUES // len(sample.pattern)]
+    return np.sort(best)
 
 
 def for_blas(values: Block) -> Block:
     """Dense products beat sparse ones once a matrix is 5% full."""
     size = values.shape[0] * values.shape[1]
-    return (
-        dense(values) if sparse.issparse(values) and size < min(20 * values.size, _DENSE_VALUES) else values
-    )
+    is_full_enough = sparse.issparse(values) and size < min(20 * values.size, constants.DENSE_VALUES)
+    return dense(values) if is_full_enough else values
 
 
 def no_axes(values: Block) -> Axes:
     """The axes of a modality that never varies."""
     empty = np.zeros((0, 0))
-    return Axes(np.zeros(1, int), values[:, :1], np.zeros((1, 0)), empty, np.zeros(0), 0.0)
+    return Axes(np.zeros(1, int), values[:, :1], np.zeros((1, 0)), empty, np.zeros(0), 0.0, np.zeros(1))

@@ -1,19 +1,18 @@
 """How sequencing depth shifts, shrinks and blurs a reading, measured by thinning counts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import interpolate, sparse, special
+from scipy import interpolate, special
 
-from ...._matrix.counts import row_totals
-from .log_counts import thin
+from . import constants
+from .observed import Observed
+from .projection import Projection
+from .thinning import thin
+from .transform import Transform
 
-_PROBE_CELLS = 1500
-_HALVINGS = 8
-_MOST_EXTRAPOLATION = np.log(4)
-
-Reader = Callable[[sparse.csr_array], tuple[np.ndarray, np.ndarray]]
+_FEWEST_CELLS = 50  # that must reach a depth for it to be probed
+_DEPTH_GROUPS = 8
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,9 @@ class DepthResponse:
             known, np.column_stack([np.log(self.gain), np.log(self.noise), self.offset])
         )
         values = curve(np.clip(log_depth, known[0], known[-1]))
-        values += np.outer(np.clip(log_depth - known[-1], 0, _MOST_EXTRAPOLATION), curve(known[-1], 1))
+        values += np.outer(
+            np.clip(log_depth - known[-1], 0, np.log(constants.MOST_EXTRAPOLATION)), curve(known[-1], 1)
+        )
         gain, usual_noise = np.exp(values[:, :2].T)
         # A cell's own estimate of its noise is poor when it has few counts, and 0 when it has none.
         precision = gain**2 / np.maximum(noise, usual_noise / 3) * np.minimum(depth / self.depths[0], 1)
@@ -51,48 +52,61 @@ class DepthResponse:
 
 
 def measure_depth_response(
-    counts: sparse.csr_array,
-    read: Reader,
-    rng: np.random.Generator,
+    counts: Observed, projection: Projection, transform: Transform, rng: np.random.Generator
 ) -> DepthResponse:
-    """Measure it on `counts`. `read` gives the raw readings of counts, and their noise variances."""
-    shuffled = rng.permutation(counts.shape[0])
-    response = _descend(counts[shuffled[:_PROBE_CELLS]], read, rng)
-    return _widen(response, counts[np.resize(shuffled, 3 * _PROBE_CELLS)], read, rng)
+    """Measure it on the cells that have the most features."""
+    share = projection.measured_share(counts)
+    n_needed = min(len(share), constants.PROBE_CELLS // 4)
+    shuffled = rng.permutation(np.flatnonzero(share >= np.sort(share)[-n_needed]))
+    response = _descend(counts[shuffled[: constants.PROBE_CELLS]], projection, transform, rng)
+    return _widen(
+        response, counts[np.resize(shuffled, 3 * constants.PROBE_CELLS)], projection, transform, rng
+    )
 
 
 def _widen(
-    response: DepthResponse, counts: sparse.csr_array, read: Reader, rng: np.random.Generator
+    response: DepthResponse,
+    counts: Observed,
+    projection: Projection,
+    transform: Transform,
+    rng: np.random.Generator,
 ) -> DepthResponse:
     """Widen the noise until 90% regions hold the difference between a cell's two halves 90% of the time."""
-    half = thin(counts, np.full(counts.shape[0], 0.5), rng)
+    half = thin(counts.values, np.full(len(counts.pattern), 0.5), rng)
+    halves = (replace(counts, values=values) for values in (half, counts.values - half))
     (one, one_precision), (other, other_precision) = (
-        response.correct(*read(part), row_totals(part)) for part in (half, counts - half)
+        response.correct(*projection.read_roughly(each, transform), transform.depths(each)) for each in halves
     )
     precision = one_precision * other_precision / np.maximum(one_precision + other_precision, 1e-300)
     distance = ((one - other) ** 2).sum(axis=1) * precision / special.chdtri(one.shape[1], 0.1)
-    totals = row_totals(counts)
-    groups = np.array_split(np.argsort(totals, kind="stable"), 8)
+    depths = transform.depths(counts)
+    groups = np.array_split(np.argsort(depths, kind="stable"), _DEPTH_GROUPS)
     return replace(
         response,
-        widening_depths=np.array([np.median(totals[group]) for group in groups]),
+        widening_depths=np.array([np.median(depths[group]) for group in groups]),
         widening=np.array([max(np.quantile(distance[group], 0.9), 1) for group in groups]),
     )
 
 
-def _descend(counts: sparse.csr_array, read: Reader, rng: np.random.Generator) -> DepthResponse:
+def _descend(
+    counts: Observed, projection: Projection, transform: Transform, rng: np.random.Generator
+) -> DepthResponse:
     """Halve the cells' depth again and again, and regress each reading on the one before."""
-    totals = row_totals(counts)
+    totals = transform.depths(counts)
     median = np.median(totals)
-    doublings = sum((totals >= median * 2**times).sum() >= 50 for times in range(1, 5))
-    depths = median * 2.0 ** np.arange(doublings, -_HALVINGS - 1, -1)
+    doublings = sum((totals >= median * 2**times).sum() >= _FEWEST_CELLS for times in range(1, 5))
+    depths = median * 2.0 ** np.arange(doublings, -constants.HALVINGS - 1, -1)
     depths = depths[: max((depths >= 2).sum(), doublings + 2)]
 
-    gain, offset, noise, previous = [1.0], [], [], None
+    gain = [1.0]
+    offset = []
+    noise = []
+    previous = None
     for depth in depths:
         reached = totals >= depth
-        counts = thin(counts, np.minimum(depth / np.maximum(row_totals(counts), 1), 1), rng)
-        reading, variance = read(counts)
+        fractions = np.minimum(depth / np.maximum(transform.depths(counts), 1), 1)
+        counts = replace(counts, values=thin(counts.values, fractions, rng))
+        reading, variance = projection.read_roughly(counts, transform)
         noise.append(max(variance[reached].mean(), 1e-12))
         if previous is None:
             offset.append(np.zeros(reading.shape[1]))

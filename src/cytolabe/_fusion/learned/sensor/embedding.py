@@ -1,121 +1,67 @@
-"""Read a modality's features as a few numbers whose noise is white."""
+"""Read a modality's features as a few numbers whose noise is known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from ...._matrix.blocks import dense
-from ...._matrix.counts import SMALL_PANEL, row_totals, stored_values, with_values
-from ...._numerics.blocks import Block
-from ...gaussian.regression import Regression, fill_gaps
+from ...._runtime.progress import progress
+from ...._runtime.threads import split
+from ...gaussian.regression import Regression
 from .depth import DepthResponse
-from .log_counts import LogCounts, log_counts
+from .interpretation import Interpretation
+from .observed import Observed, distinct_patterns, fingerprints
+from .panels import FeatureModel, choose_panels
+from .projection import Projection
+from .readings import Readings
+from .transform import Transform
 
-NOT_COUNTED = ("values", "embedding")
-KINDS = ("rna", "protein", "atac", *NOT_COUNTED)
-_PROTEIN_FACTOR = 1 / 3  # log(3 + count): background of a count or two should not look like a change
-
-
-@dataclass(frozen=True)
-class Transform:
-    """How a modality's values become features.
-
-    Attributes
-    ----------
-    name
-        `"log1p"`: counts scaled to a total of `target`, then logged. `"clr"`: logged counts less the row's
-        mean. `"log"`: logged counts, for panels too small to tell depth from biology. `"none"`: as they are.
-    """
-
-    name: str
-    target: float = 1.0
-
-    def prepare(self, block: Block) -> Block:
-        """The block as this modality's methods take it: CSR counts, or unchanged values."""
-        if self.name == "none":
-            return block.astype(np.float32, copy=False)
-        return sparse.csr_array(block, dtype=np.float32)
-
-    def log(self, counts: sparse.csr_array, features: np.ndarray | None = None) -> LogCounts:
-        """Log the counts of `features`. The row mean of `"clr"` is left to the projection."""
-        factors = np.full(counts.shape[0], _PROTEIN_FACTOR)
-        if self.name == "log1p":
-            factors = self.target / np.maximum(row_totals(counts), 1)
-        return log_counts(counts if features is None else pick_columns(counts, features), factors)
+_ROWS_AT_ONCE = 2048
+_PATTERNS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
-class Projection:
-    """A linear map from features to a reading whose noise covariance is a number times the identity.
+class Sums:
+    """What a pass over the matrix keeps of each cell. Panels show only once all cells have been seen.
 
     Attributes
     ----------
-    features, weights, center
-        The reading is `values[:, features] @ weights - center`.
-    gaps
-        Predicts features that are NaN from the others.
-    """
-
-    features: np.ndarray
-    weights: np.ndarray
-    center: np.ndarray
-    gaps: Regression
-
-    def read(self, prepared: Block, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
-        """Raw readings, and each one's noise variance."""
-        if transform.name == "none":
-            values, noise = pick_columns(prepared, self.features), np.ones(prepared.shape[0])
-        else:
-            values, variance, _ = transform.log(prepared, self.features)
-            if transform.name == "log":  # a zero shows no variance, but is no surer than a count of one
-                variance = dense(variance) + (dense(values) == 0) * np.log1p(_PROTEIN_FACTOR) ** 2
-            noise = variance @ (self.weights**2).sum(axis=1) / max(self.weights.shape[1], 1)
-        reading, noise = values @ self.weights - self.center, np.maximum(noise, 1e-6)
-        incomplete = np.flatnonzero(np.isnan(reading).any(axis=1))
-        if len(incomplete):
-            filled, added = fill_gaps(dense(values[incomplete]), self.gaps, self.weights)
-            reading[incomplete] = filled @ self.weights - self.center
-            noise[incomplete] += added
-        return reading, noise
-
-
-@dataclass(frozen=True)
-class Readings:
-    """What one assay says of each cell: `values` (cells x d), with a precision matrix for each.
-
-    Attributes
-    ----------
-    precision
-        Each cell's factor on its panel's precision matrix; 0 if the cell tells nothing.
-    panel
-        Each cell's position in `panel_precisions`.
-    panel_precisions
-        Panels x d x d. The first is the identity, for cells with all features. A smaller panel's is singular,
-        and its cells' values say nothing along the null space.
+    values, means
+        The measured features times the projection's weights, and their part in the mean of all features.
+    pattern
+        A row of the stacked `gaps`; -1 for a cell that tells nothing.
     """
 
     values: np.ndarray
-    precision: np.ndarray
-    panel: np.ndarray
-    panel_precisions: np.ndarray
-
-    @classmethod
-    def white(cls, values: np.ndarray, precision: np.ndarray) -> Self:
-        """Those of cells that have all features."""
-        return cls(values, precision, np.zeros(len(values), np.int16), np.eye(values.shape[1])[None])
+    means: np.ndarray
+    noise: np.ndarray
+    depths: np.ndarray
+    is_seen: np.ndarray
+    pattern: np.ndarray
+    gaps: list[sparse.csr_array] = field(default_factory=list)
 
     @classmethod
     def missing(cls, n_cells: int, n_dims: int) -> Self:
         """Those of cells that lack the modality."""
-        return cls.white(np.full((n_cells, n_dims), np.nan, np.float32), np.zeros(n_cells))
-
-    def pick(self, cells: np.ndarray) -> Self:
-        """The readings of some cells."""
-        return replace(
-            self, values=self.values[cells], precision=self.precision[cells], panel=self.panel[cells]
+        return cls(
+            values=np.full((n_cells, n_dims), np.nan, np.float32),
+            means=np.zeros(n_cells, np.float32),
+            noise=np.full(n_cells, np.inf),
+            depths=np.zeros(n_cells),
+            is_seen=np.zeros(n_cells, bool),
+            pattern=np.full(n_cells, -1),
         )
+
+    def fill(self, cells: np.ndarray, part: "Sums") -> None:
+        """Put in those of some cells."""
+        self.values[cells] = part.values
+        self.means[cells] = part.means
+        self.noise[cells] = part.noise
+        self.depths[cells] = part.depths
+        self.is_seen[cells] = part.is_seen
+        self.pattern[cells] = part.pattern + sum(each.shape[0] for each in self.gaps)
+        self.gaps.extend(part.gaps)
 
 
 @dataclass(frozen=True)
@@ -124,8 +70,8 @@ class Embedding:
 
     Attributes
     ----------
-    kind
-        `"rna"`, `"atac"`, `"protein"`, `"values"` or `"embedding"`.
+    detections
+        In how many of the `seen` cells each feature was detected.
     seen, unseen
         Components lean towards the noise of the cells that they were fitted on. Those cells, known by their
         `fingerprints`, have their readings multiplied by `unseen`, so that they read as any other cell would.
@@ -137,10 +83,11 @@ class Embedding:
         For a user's embedding, the depth at which its precision is 1; 0 if depth is not used.
     """
 
-    kind: str
+    interpretation: Interpretation
     transform: Transform
     projection: Projection
     depth: DepthResponse | None
+    detections: np.ndarray
     seen: np.ndarray
     unseen: np.ndarray
     decoder: Regression
@@ -148,56 +95,102 @@ class Embedding:
     usual_depth: float = 0.0
 
     @property
+    def kind(self) -> str:
+        """`"rna"`, `"atac"`, `"protein"`, `"values"` or `"embedding"`."""
+        return self.interpretation.kind
+
+    @property
     def n_dims(self) -> int:
         """The length of a reading."""
         return len(self.unseen)
 
     @property
+    def normalizes(self) -> bool:
+        """Whether the values are changed before they are read."""
+        return self.feature_scale["transform"] != "none"
+
+    @property
     def feature_scale(self) -> dict[str, str | float]:
         """The transform under which `decoder` gives the features."""
-        target = {"target_sum": self.transform.target} if self.transform.name == "log1p" else {}
-        return {"transform": self.transform.name, **target}
+        if self.transform.name == "log1p":
+            return {"transform": "log1p", "target_sum": self.transform.target}
+        if self.interpretation.scale.target:
+            return {"transform": "log1p", "target_sum": self.interpretation.scale.target}
+        return {"transform": self.transform.name}
 
-    def read(self, block: Block) -> Readings:
-        """Read a block of cells. A row that is all NaN, or an empty cell, reads as NaN."""
-        result, rows = Readings.missing(block.shape[0], self.n_dims), has_evidence(block, self.kind)
-        prepared = self.transform.prepare(block if rows.all() else block[rows])
-        reading, noise = self.projection.read(prepared, self.transform)
-        precision = 1 / noise
-        if self.depth is not None:
-            reading, precision = self.depth.correct(reading, noise, row_totals(prepared))
-        seen = np.isin(fingerprints(prepared), self.seen)
-        reading[seen] = reading[seen] @ self.unseen
-        result.values[rows], result.precision[rows] = reading, precision
-        return result
+    def read(self, rows: Observed) -> Readings:
+        """Read some cells at once."""
+        return self.finish(self.sum(rows))
 
+    def sum(self, rows: Observed) -> Sums:
+        """The part of reading that needs the matrix."""
+        sums, noise = self.projection.project(rows, self.transform)
+        return Sums(
+            values=sums[:, :-1].copy(),
+            means=sums[:, -1].copy(),
+            noise=noise,
+            depths=self.transform.depths(rows),
+            is_seen=np.isin(fingerprints(rows.values), self.seen),
+            pattern=rows.pattern,
+            gaps=[rows.gaps[:, self.projection.features]],
+        )
 
-def pick_columns(block: Block, columns: np.ndarray) -> Block:
-    """The block's `columns`, which are sorted and distinct."""
-    return block if len(columns) == block.shape[1] else block[:, columns]
+    def finish(self, sums: Sums) -> Readings:
+        """Correct the sums for gaps and for depth, in place."""
+        panel, panel_precisions = self._correct_for_gaps(sums)
+        values = sums.values
+        precision = 1 / sums.noise
+        cells = np.flatnonzero(precision)
+        for part in split(len(cells), _ROWS_AT_ONCE) if len(cells) else ():
+            rows = cells[part]
+            if self.depth is not None:
+                values[rows], precision[rows] = self.depth.correct(
+                    values[rows], sums.noise[rows], sums.depths[rows]
+                )
+            seen = rows[sums.is_seen[rows] & (panel[rows] == 0)]
+            values[seen] = values[seen] @ self.unseen
+        if len(panel_precisions) > 1:
+            # Deeper sequencing does not make up for the features that a panel lacks.
+            kept = np.einsum("pii->p", panel_precisions)[panel] / self.n_dims
+            precision /= kept + (1 - kept) * np.maximum(precision, 1)
+            precision[kept == 0] = 0
+        values[precision == 0] = np.nan
+        return Readings(values, precision, panel, panel_precisions)
 
+    def _correct_for_gaps(self, sums: Sums) -> tuple[np.ndarray, np.ndarray]:
+        """Turn the sums into raw readings. Return each cell's panel, and the panels' precisions."""
+        panel = np.zeros(len(sums.pattern), np.int16)
+        precisions = [np.eye(self.n_dims)]
+        gaps = sparse.vstack(sums.gaps, format="csr")
+        has_gaps = np.append(np.diff(gaps.indptr) > 0, False)[sums.pattern]
+        np.subtract(sums.values, self.projection.center, out=sums.values, where=~has_gaps[:, None])
+        if not has_gaps.any() or not self.n_dims:
+            return panel, np.array(precisions)
 
-def is_measured(block: Block) -> np.ndarray:
-    """Which rows have any value that is not NaN."""
-    gaps = np.isnan(stored_values(block))
-    if not gaps.any():
-        return np.ones(block.shape[0], bool)
-    return with_values(block, gaps).sum(axis=1) < block.shape[1]
+        examples, pattern = distinct_patterns(gaps)
+        cells = np.flatnonzero(has_gaps)
+        pattern = pattern[sums.pattern[cells]]
+        sizes = np.bincount(pattern, minlength=len(examples))
+        members = np.split(cells[np.argsort(pattern, kind="stable")], np.cumsum(sizes)[:-1])
+        model = FeatureModel.of(self.projection, is_size_free=self.transform.removes_depth)
 
+        def convert(rows: np.ndarray, offset: np.ndarray, gain: np.ndarray) -> None:
+            for part in split(len(rows), _ROWS_AT_ONCE):
+                own = np.column_stack([sums.values[rows[part]], sums.means[rows[part]]])
+                sums.values[rows[part]] = (own @ model.basis - offset) @ gain
 
-def has_evidence(block: Block, kind: str | None) -> np.ndarray:
-    """Which rows are measured; in an assay that captures molecules, a row of zeros is an empty droplet."""
-    if kind in NOT_COUNTED or block.shape[1] <= SMALL_PANEL:
-        return is_measured(block)
-    values = stored_values(block)
-    detected = (values < 0) | (values > 0)
-    if isinstance(block, np.ndarray):
-        return detected.any(axis=1)
-    return (np.diff(block.indptr) if detected.all() else with_values(block, detected).sum(axis=1)) > 0
-
-
-def fingerprints(block: Block) -> np.ndarray:
-    """A number for each row that depends on its values alone, whether it is stored dense or sparse."""
-    keys = (np.arange(1, block.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)) ** 3
-    bits = (stored_values(block) + np.float32(0)).view(np.uint32).astype(np.uint64)  # -0 becomes 0
-    return with_values(block, bits) @ keys
+        panels = choose_panels(sizes)
+        views = model.views(gaps[examples[panels]])
+        for each, offset, gain, precision in zip(panels, views.offset, *views.as_sensors(), strict=True):
+            convert(members[each], offset, gain)
+            panel[members[each]] = len(precisions)
+            precisions.append(precision)
+        rare = np.setdiff1d(np.flatnonzero(sizes), panels)
+        for part in progress(split(len(rare), _PATTERNS_AT_ONCE), "Filling gaps") if len(rare) else ():
+            views = model.views(gaps[examples[rare[part]]])
+            for each, offset, gain, added in zip(
+                rare[part], views.offset, *views.as_estimates(), strict=True
+            ):
+                convert(members[each], offset, gain)
+                sums.noise[members[each]] += added
+        return panel, np.array(precisions)

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from ...._matrix.counts import with_values
+from ...._runtime.compiler import compiled
+from .thinning import thin as thin
 
 _TABLE_SIZE = 32
 
@@ -20,44 +21,80 @@ class LogCounts(NamedTuple):
 
 
 def log_counts(counts: sparse.csr_array, factors: np.ndarray) -> LogCounts:
-    """Transform counts with one factor per row. NaN stays NaN in `value`, and is 0 in the other two."""
+    """Transform counts with one factor per row."""
     parts = _log_moments(counts.data.astype(np.float32, copy=False), counts.indptr, factors)
     return LogCounts(*(with_values(counts, part) for part in parts))
 
 
-def thin(counts: sparse.csr_array, fractions: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
-    """Keep each molecule of a row with that row's probability, as shallower sequencing would."""
-    kept = rng.binomial(
-        np.nan_to_num(counts.data).astype(np.int64), np.repeat(fractions, np.diff(counts.indptr))
-    )
-    thinned = with_values(counts, np.where(np.isnan(counts.data), np.nan, kept).astype(np.float32)).copy()
-    thinned.eliminate_zeros()
-    return thinned
+def project_logs(
+    counts: sparse.csr_array,
+    factors: np.ndarray,
+    features: np.ndarray,
+    weights: np.ndarray,
+    variance_weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the `log_counts` of `features`, `value @ weights` and `variance @ variance_weights`, in one pass."""
+    places = np.full(counts.shape[1], -1, np.int32)
+    places[features] = np.arange(len(features))
+    return _project(counts.data, counts.indices, counts.indptr, factors, places, weights, variance_weights)
 
 
-@numba.njit(cache=True, nogil=True)
-def _log_moments(counts: np.ndarray, indptr: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, ...]:
-    values, variances, slopes = np.empty_like(counts), np.empty_like(counts), np.empty_like(counts)
+@compiled
+def _log_moments(counts: np.ndarray, indptr: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    moments = np.empty((3, len(counts)), np.float32)
     table = np.zeros((_TABLE_SIZE, 3))
-    tabled_factor = np.nan
     for row, factor in enumerate(factors):
-        if factor != tabled_factor:
+        if row == 0 or factor != factors[row - 1]:
             _fill_table(table, factor)
-            tabled_factor = factor
-        for place in range(indptr[row], indptr[row + 1]):
-            count = counts[place]
-            if 0 <= count < _TABLE_SIZE:
-                value, variance, slope = table[int(count), 0], table[int(count), 1], table[int(count), 2]
-            elif count > 0:
-                slope = count / (count - 0.5 + 1 / factor)
-                value, variance = np.log(1 + factor * count), slope**2 / (count + 0.5)
+        for entry in range(indptr[row], indptr[row + 1]):
+            count = counts[entry]
+            if count < _TABLE_SIZE:
+                for moment in range(3):
+                    moments[moment, entry] = table[int(count), moment]
             else:
-                value, variance, slope = np.nan, 0.0, 0.0
-            values[place], variances[place], slopes[place] = value, variance, slope
-    return values, variances, slopes
+                moments[0, entry], moments[1, entry], moments[2, entry] = _of_large(count, factor)
+    return moments
 
 
-@numba.njit(cache=True)
+@compiled
+def _project(
+    counts: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    factors: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    variance_weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    sums = np.zeros((len(factors), weights.shape[1]), np.float32)
+    noise = np.zeros(len(factors))
+    table = np.zeros((_TABLE_SIZE, 3))
+    for row, factor in enumerate(factors):
+        if row == 0 or factor != factors[row - 1]:
+            _fill_table(table, factor)
+        for entry in range(indptr[row], indptr[row + 1]):
+            place = places[indices[entry]]
+            if place < 0:
+                continue
+            count = counts[entry]
+            if count < _TABLE_SIZE:
+                value = table[int(count), 0]
+                variance = table[int(count), 1]
+            else:
+                value, variance, _ = _of_large(count, factor)
+            noise[row] += variance * variance_weights[place]
+            for axis in range(np.uint64(weights.shape[1])):
+                sums[row, axis] += np.float32(value) * weights[place, axis]
+    return sums, noise
+
+
+@compiled
+def _of_large(count: float, factor: float) -> tuple[float, float, float]:
+    slope = count / (count - 0.5 + 1 / factor)
+    return np.log(1 + factor * count), slope**2 / (count + 0.5), slope
+
+
+@compiled
 def _fill_table(table: np.ndarray, factor: float) -> None:
     # For Poisson X, the sum over j of (-1)^(j+1) C(X, j) (j-th backward difference of f at X)^2 has
     # expectation Var f(X). Its partial sums bracket that value, so halving the third term ends it well.
@@ -65,7 +102,9 @@ def _fill_table(table: np.ndarray, factor: float) -> None:
     for count in range(1, len(table)):
         table[count, 0] = np.log(1 + factor * count)
         step = table[count, 0] - table[count - 1, 0]
-        first, second, third = step, step - first, step - first - second
+        third = step - first - second
+        second = step - first
+        first = step
         pairs = count * (count - 1) / 2
         table[count, 1] = count * first**2 - pairs * second**2 + pairs * (count - 2) / 6 * third**2
         table[count, 2] = count * first

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...._numerics.blocks import Block
 from ...._numerics.moments import column_moments
-from ...._numerics.pca import principal_components
+from ...._numerics.pca import pca
 
 
 def population_variances(sample_variances: np.ndarray, noise: np.ndarray, n_rows: float) -> np.ndarray:
@@ -39,8 +39,9 @@ def factor_analysis(
     left_over = np.maximum(variance, least_noise)
     for _ in range(rounds):
         scales = left_over**-0.5
-        found = principal_components(matrix, row_weights, scales, max_rank, rng)
+        found = pca(matrix, max_rank, rng, row_weights=row_weights, column_scales=scales)
         true = population_variances(found.variances, np.ones(len(scales)), 1 / (row_weights @ row_weights))
-        vectors, shown = found.vectors[:, : len(true)], found.variances[: len(true)]
+        vectors = found.vectors[:, : len(true)]
+        shown = found.variances[: len(true)]
         left_over = np.maximum(variance - left_over * (vectors**2 @ (shown - 1)), least_noise)
     return vectors * scales[:, None], true / shown, left_over

@@ -3,49 +3,55 @@
 import numpy as np
 
 from ...._matrix.blocks import dense
-from ...._numerics.blocks import Block
-from ...._numerics.moments import column_moments
-from ...gaussian.regression import complete
-from .axes import MAX_RANK, Axes, best_features, for_blas, no_axes, signal_fraction
-from .embedding import pick_columns
+from ...._numerics.pca import leading_eigenpairs
+from . import constants
+from .axes import Axes, best_features, for_blas, no_axes, signal_fraction
+from .imputation import impute
+from .observed import Observed
 from .spectrum import factor_analysis
 
+_ROUNDS = 5
 
-def value_axes(sample: Block, kind: str, rng: np.random.Generator) -> Axes:
+
+def value_axes(sample: Observed, kind: str, rng: np.random.Generator) -> Axes:
     """Components of numbers that are not counts: noise is what the other features do not explain."""
-    values = complete(sample, rng)
-    evenly = np.full(values.shape[0], 1 / values.shape[0])
-    variance = _variances(values, evenly)
+    variance, share = _variances(sample)
     if not variance.any():
-        return no_axes(values)
-    features = best_features(variance, kind)
-    values, variance = for_blas(pick_columns(values, features)), variance[features]
-    max_rank = min(MAX_RANK, max(len(features) // 2, 1))
+        return no_axes(sample.values)
+    features = best_features(variance * np.sqrt(share), sample, kind)
+    values = for_blas(impute(sample.columns(features), rng))
+    variance = variance[features]
+    n_rows, n_features = values.shape
+    # The fewer the samples, the more of a feature the others explain by chance.
+    floor = max(constants.LEAST_RESIDUAL, constants.MOST_RESIDUAL_FLOOR * min(n_features / n_rows, 1))
     weights, shrinkage, noise = factor_analysis(
-        values, evenly, 0.05 * variance, max_rank=max_rank, rounds=5, rng=rng
+        values,
+        np.full(n_rows, 1 / n_rows),
+        floor * variance,
+        max_rank=min(constants.MAX_RANK, max(n_features // 2, 1)),
+        rounds=_ROUNDS,
+        rng=rng,
     )
     covariance = weights.T @ (noise[:, None] * weights)
-    return Axes(features, values, weights, covariance, shrinkage, 1 - float(np.mean(noise / variance)))
+    fraction = max(1 - float(np.mean(noise / variance)), 0.0)
+    return Axes(features, values, weights, covariance, shrinkage, fraction, noise)
 
 
-def given_axes(sample: Block, kind: str, rng: np.random.Generator) -> Axes:
+def given_axes(sample: Observed, kind: str, rng: np.random.Generator) -> Axes:
     """Rotate coordinates that are few already. Their weakest directions bound the noise."""
-    values = dense(complete(sample, rng))
-    variance = _variances(values, np.full(len(values), 1 / len(values)))
+    variance, _ = _variances(sample)
     if not variance.any():
-        return no_axes(values)
+        return no_axes(sample.values)
     features = np.flatnonzero(variance)
-    values = values[:, features]
+    values = dense(impute(sample.columns(features), rng))
     scales = np.ones(len(features)) if kind in ("embedding", "protein") else variance[features] ** -0.5
-    variances, vectors = np.linalg.eigh(np.atleast_2d(np.cov(values * scales, rowvar=False)))
-    kept = np.flatnonzero(variances > 1e-10 * variances[-1])[::-1]
-    variances, vectors = variances[kept], vectors[:, kept]
+    found = leading_eigenpairs(np.atleast_2d(np.cov(values * scales, rowvar=False)))
+    variances = found.variances[found.variances > 1e-10 * found.variances[0]]
     noise = _noise_floor(variances, len(values))
-    rank = min(len(variances), MAX_RANK)
+    rank = min(len(variances), constants.MAX_RANK)
+    weights = found.vectors[:, :rank] * scales[:, None]
     fraction = signal_fraction(variances, np.full(len(variances), noise))
-    return Axes(
-        features, values, vectors[:, :rank] * scales[:, None], noise * np.eye(rank), np.ones(rank), fraction
-    )
+    return Axes(features, values, weights, noise * np.eye(rank), np.ones(rank), fraction, noise / scales**2)
 
 
 def _noise_floor(variances: np.ndarray, n_rows: int) -> float:
@@ -58,7 +64,7 @@ def _noise_floor(variances: np.ndarray, n_rows: int) -> float:
     return variances[-1] / 2
 
 
-def _variances(values: Block, row_weights: np.ndarray) -> np.ndarray:
-    """Column variances, exactly 0 for a column that is constant up to rounding."""
-    mean, variance = column_moments(values, row_weights)
-    return np.where(variance > 1e-12 * mean**2, variance, 0)
+def _variances(sample: Observed) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's variance, exactly 0 if it is constant up to rounding; and the share of rows with it."""
+    mean, variance, share = sample.moments()
+    return np.where(variance > 1e-12 * mean**2, variance, 0), share
