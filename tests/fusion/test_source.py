@@ -96,7 +96,7 @@ def test_log_normalised_counts(fitted, counts, fuse, little_memory):
 def test_a_few_cells_on_another_scale_are_converted_or_refused(fitted, counts, fuse):
     counts["rna"][1:3] /= 3
     assert_same(fuse(counts, reference=fitted), fitted)
-    counts["rna"][1:3] *= np.linspace(1, 2, 400)
+    counts["rna"][1:3] *= np.random.default_rng(0).uniform(1, 2, 400)
     with pytest.raises(ValueError, match="'rna' does not hold counts in every cell"):
         fuse(counts, reference=fitted)
 

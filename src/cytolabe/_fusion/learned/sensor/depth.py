@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import interpolate, special
+from scipy import special
 
 from . import constants
 from .observed import Observed
@@ -35,6 +35,8 @@ class DepthResponse:
         self, reading: np.ndarray, noise: np.ndarray, depth: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Bring readings to the median depth. Return them, and each one's precision."""
+        from scipy import interpolate  # slow to import, and mapping never needs it
+
         log_depth = np.log(np.maximum(depth, 1))
         known = np.log(self.depths)
         curve = interpolate.CubicSpline(

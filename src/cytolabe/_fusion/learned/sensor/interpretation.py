@@ -65,7 +65,7 @@ def interpret_as(fitted: Interpretation, modality: Modality, sample: Block) -> I
     if not len(filled):
         return fitted
     positions = np.arange(sample.shape[1]) if modality.present is None else modality.present
-    rows = sample[filled][:, ~np.isin(positions, fitted.annotations)]
+    rows = sample[filled[:: -(-len(filled) // SAMPLE_ROWS)]][:, ~np.isin(positions, fitted.annotations)]
     scale = recognise(rows, may_be_graded=fitted.scale.kind == "graded")
     if fitted.is_counted:
         if not scale.has_counts:
