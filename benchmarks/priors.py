@@ -53,8 +53,8 @@ def studies(folder: Path) -> Iterator[tuple[str, md.MuData, md.MuData]]:
         yield name, some_cells(mdata, np.flatnonzero(~is_query)), some_cells(mdata, np.flatnonzero(is_query))
 
 
-def annotated(query: md.MuData, reference: md.MuData) -> pd.DataFrame:
-    cyl.tl.fuse_modalities(query, reference=reference)
+def annotated(query: md.MuData, reference: md.MuData, batch_key: str | None = None) -> pd.DataFrame:
+    cyl.tl.fuse_modalities(query, reference=reference, batch_key=batch_key)
     cyl.tl.transfer_labels(query, reference, "cell_type", fused_key="fused")
     return query.obs
 
@@ -107,6 +107,33 @@ def novelty(folder: Path) -> None:
             {"study": study, "median": np.median(whole), "worst": min(whole), "8 cells": np.median(rare)}
         )
     show("AUROC for a type that the reference lacks", rows)
+
+
+def batches(folder: Path) -> None:
+    liu = md.read_h5mu(folder / "fusion" / "cite_liu.h5mu")
+    parts = {
+        name: some_cells(liu, np.flatnonzero(liu.obs["Batch"] == name)[::4]) for name in ("B1", "B2", "B3")
+    }
+    rows = []
+    for old, new in (("B3", "B1"), ("B3", "B2"), ("B2", "B3")):
+        reference = cyl.tl.fuse_modalities(parts[old], copy=True)
+        query = parts[new].copy()
+        query.obs["batch"] = new
+        result = annotated(query, reference, "batch")
+        truth = result["cell_type"].to_numpy(str)
+        is_known = np.isin(truth, reference.obs["cell_type"])
+        vote = KNeighborsClassifier(15).fit(reference.obsm["X_fused_scaled"], reference.obs["cell_type"])
+        rows.append(
+            {
+                "reference": old,
+                "query": new,
+                "accuracy": np.mean((result["fused_label_cell_type"].to_numpy(str) == truth)[is_known]),
+                "vote": vote.score(query.obsm["X_fused_scaled"][is_known], truth[is_known]),
+                "confidence": result["fused_confidence_cell_type"][is_known].mean(),
+                "AUROC": roc_auc_score(~is_known, result["fused_novelty"]),
+            }
+        )
+    show("Labels from another batch", rows)
 
 
 def agreement(points: np.ndarray, truth: pd.Series) -> float:
@@ -196,10 +223,10 @@ def picture(folder: Path) -> None:
     figure.savefig(Path(__file__).parents[1] / "docs" / "images" / "niches.png", dpi=100)
 
 
-def simulated_tissue(n_cells: int) -> ad.AnnData:
-    """Thirty types in eight bands, with 300 genes of which a cell shows about 60."""
+def simulated_tissue(n_cells: int, n_genes: int) -> ad.AnnData:
+    """Thirty types in eight bands; a cell shows about a fifth of the genes."""
     rng = np.random.default_rng(0)
-    profiles = rng.lognormal(-2, 1.3, (30, 300))
+    profiles = rng.lognormal(-2, 1.3, (30, n_genes))
     limits = rng.dirichlet(np.full(30, 0.3), 8).cumsum(axis=1)
     positions = rng.random((n_cells, 2))
     types = np.zeros(n_cells, int)
@@ -214,8 +241,8 @@ def simulated_tissue(n_cells: int) -> ad.AnnData:
     return tissue
 
 
-def scale(n_cells: int) -> None:
-    tissue = simulated_tissue(n_cells)
+def scale(n_cells: int, n_genes: int) -> None:
+    tissue = simulated_tissue(n_cells, n_genes)
     reference = tissue[:10_000].copy()
     cyl.tl.fuse_modalities(reference, spatial_key="spatial")
     calls = {
@@ -228,13 +255,17 @@ def scale(n_cells: int) -> None:
     for name, call in calls.items():
         seconds, n_bytes, _ = peak_memory(call)
         rows.append({"call": name, "seconds": seconds, "GiB": n_bytes / 2**30})
-    show(f"{n_cells:,} cells, {tissue.obsm['X_fused'].shape[1]} state axes", rows)
+    show(f"{n_cells:,} cells, {n_genes:,} genes, {tissue.obsm['X_fused'].shape[1]} state axes", rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (labels, novelty, domains, halves, picture, scale)}
+    parts = {part.__name__: part for part in (labels, novelty, batches, domains, halves, picture, scale)}
     parser = command_line(parts, __doc__)
     parser.add_argument("--cells", type=int, default=1_000_000, help="the size of `scale`")
+    parser.add_argument("--genes", type=int, default=300, help="the width of `scale`")
     arguments = parser.parse_args()
     for name in arguments.parts:
-        parts[name](arguments.cells if name == "scale" else arguments.data)
+        if name == "scale":
+            scale(arguments.cells, arguments.genes)
+        else:
+            parts[name](arguments.data)

@@ -1,8 +1,5 @@
 """The neighbours of cells in a tissue."""
 
-import numpy as np
-import pandas as pd
-from anndata import AnnData
 from scipy import sparse
 
 from .._fusion.priors.graph import Graph, given_graph, nearest_graph
@@ -27,16 +24,4 @@ def read_graph(data: Data, spatial_key: str | None, library_key: str | None) -> 
             links = sparse.csr_array(links.compute() if hasattr(links, "compute") else links)
             rows = slice(None) if holder is data else holder.obs_names.get_indexer(data.obs_names)
             return given_graph(links[rows][:, rows], slides)
-    return nearest_graph(coordinates_of(_with_coordinates(data, spatial_key), spatial_key), slides)
-
-
-def _with_coordinates(data: Data, spatial_key: str) -> Data:
-    """`data`, or for a MuData whose modalities hold the coordinates, its cells with those."""
-    modalities = [each for each in getattr(data, "mod", {}).values() if spatial_key in each.obsm]
-    if spatial_key in data.obsm or not modalities:
-        return data
-    parts = pd.concat(
-        [pd.DataFrame(np.asarray(each.obsm[spatial_key]), each.obs_names) for each in modalities]
-    )
-    coordinates = parts[~parts.index.duplicated()].reindex(data.obs_names)
-    return AnnData(obs=coordinates[[]], obsm={spatial_key: coordinates.to_numpy()})
+    return nearest_graph(coordinates_of(data, spatial_key), slides)
