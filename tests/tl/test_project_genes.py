@@ -1,3 +1,5 @@
+from itertools import product
+
 import anndata as ad
 import numpy as np
 import pytest
@@ -17,7 +19,7 @@ def normalised(adata):
 def test_is_the_weighted_mean_on_the_scale_of_the_whole_sample(mapped, little_memory, cells):
     adata, atlas = mapped
     plan = adata.obsm["atlas_plan"][cells].astype(float)
-    projected = cyl.tl.project_genes(adata[cells], atlas, smooth=0)
+    projected = cyl.tl.project_genes(adata[cells], atlas, smooth=0, correct=False)
     np.testing.assert_allclose(
         projected.X, plan.T @ normalised(adata)[cells] / plan.sum(axis=0)[:, None], atol=1e-4
     )
@@ -55,6 +57,7 @@ def test_a_constant_gene_stays_constant_among_raw_counts(embryo):
         projected = cyl.tl.project_genes(adata[:50], atlas, genes=genes)
         np.testing.assert_array_equal(projected.X[:, -1], 7)
         assert projected.X[:, 0].std() > 0.1
+    np.testing.assert_array_equal(cyl.tl.project_genes(adata[:50, -1], atlas).X, 7)
 
 
 def test_a_gene_that_is_one_or_zero_is_not_taken_for_constant(mapped):
@@ -112,12 +115,15 @@ def test_errors_name_their_cause(mapped, embryo):
 
 def test_intervals_cover_genes_that_the_atlas_lacked(embryo):
     adata, whole = embryo
-    atlas, hidden = whole[:, :22], whole[:, 22:]
+    atlas = whole[:, :22]
+    hidden = whole[:, 22:]
     cyl.tl.map_to_atlas(adata, atlas)
     values = normalised(adata)[:, 22:30]
     truth = zscore(hidden.X) * values.std(axis=0) + values.mean(axis=0)
-    for level in (0.5, 0.9):
-        layers = cyl.tl.project_genes(adata, atlas, genes=hidden.var_names, level=level).layers
+    for level, correct in product((0.5, 0.9), (True, False)):
+        layers = cyl.tl.project_genes(
+            adata, atlas, genes=hidden.var_names, level=level, correct=correct
+        ).layers
         assert ((layers["lower"] <= truth) & (truth <= layers["upper"])).mean() == pytest.approx(
             level, abs=0.08
         )

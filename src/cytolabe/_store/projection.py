@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._data.lazy import load_annotations
@@ -54,16 +55,20 @@ def write_projection(
     key: str,
     record: Mapping[str, Any],
     *,
+    names: pd.Index,
     mass: np.ndarray,
     reliability: np.ndarray,
     smooth: float,
     corrected: bool,
     target: float,
 ) -> None:
-    """Mark an object of projected genes with where they came from and how far they can be trusted."""
+    """Mark an object of projected genes with where they came from and how far they can be trusted.
+
+    `names` are those by which the map knows the genes.
+    """
     projected.obs[f"{key}_mass"] = mass
     projected.obs[f"{key}_supported"] = mass >= SUPPORTED_SHARE * mass.mean()
-    projected.var[f"{key}_marker"] = projected.var_names.isin(record["markers"]["cell_name"])
+    projected.var[f"{key}_marker"] = names.isin(record["markers"]["cell_name"])
     projected.var[f"{key}_reliability"] = reliability
     projected.uns["projection"] = {
         "format_version": FORMAT_VERSION,

@@ -16,6 +16,7 @@ from .._data.counts import counts_behind
 from .._data.modalities import Data, per_modality
 from .._data.names import find_genes
 from .._data.parts import find_part
+from .._data.seen import own_names
 from .._matrix.counts import stored_values, with_values
 from .._matrix.matrix import Matrix
 from .._numerics.blocks import Block
@@ -25,7 +26,7 @@ from .._runtime.progress import progress
 from .._runtime.settings import settings
 from .._spatial.genes.counts import predicted_counts
 from .._spatial.genes.intervals import half_width
-from .._spatial.genes.projection import Patterns, Projector
+from .._spatial.genes.projection import LEAST_VARIANCE, Patterns, Projector
 from .._store.map import StoredMap, read_map
 from .._store.projection import in_memory, read_blend, write_projection
 from .._store.zarr import CHUNK_COLUMNS, streamed
@@ -161,6 +162,7 @@ def project_genes(
             projected,
             atlas_key,
             record,
+            names=own_names(part.adata)[columns],
             mass=mass,
             reliability=reliability,
             smooth=share,
@@ -223,9 +225,13 @@ def _if_finite(function: Callable, names: pd.Index, block: Block, *per_cell: np.
 
 def _keep_constants(patterns: Patterns, assay: Assay, columns: np.ndarray, rows: np.ndarray) -> None:
     """The same count in many cells is no count of molecules; normalising would only print depth onto it."""
-    if assay.scale.target and len(rows) >= _FEWEST_FOR_A_CONSTANT and assay.n_detected[rows].all():
-        constant = np.flatnonzero(assay.constants[columns])
-        patterns.values[:, constant] = assay.constants[columns[constant]]
-        patterns.reliability[constant] = 0
-        if patterns.scale is not None:
-            patterns.scale[:, constant] = 0
+    suspects = np.flatnonzero(~assay.is_gene[columns] | (assay.constants[columns] != 0))
+    if not (assay.scale.target and len(rows) >= _FEWEST_FOR_A_CONSTANT and len(suspects)):
+        return
+    means, variances = Matrix(assay.matrix.stored).select(rows, columns[suspects]).moments
+    is_constant = variances <= LEAST_VARIANCE * means**2
+    constant = suspects[is_constant]
+    patterns.values[:, constant] = means[is_constant]
+    patterns.reliability[constant] = 0
+    if patterns.scale is not None:
+        patterns.scale[:, constant] = 0

@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ..._transport.scalers import Standardizer
-
 _LEVELS = np.linspace(0, 0.999, 334)  # of the stored quantiles, so part of the saved format
 _MOST_ERRORS = 200_000  # enough for the highest level
 _FLOOR = 0.25  # of a gene's overall sd: where the cells at a site all agree, a measurement still may not
@@ -19,19 +17,6 @@ def error_quantiles(errors: np.ndarray, means: np.ndarray, mean_squares: np.ndar
     """Quantiles of the errors on standardised held-out markers, in units of `local_scale`."""
     some = np.s_[:: -(-errors.size // _MOST_ERRORS)]
     return np.quantile(np.abs(errors[some]) / local_scale(means[some], mean_squares[some], 1.0), _LEVELS)
-
-
-def residual_quantiles(
-    means: np.ndarray, mean_squares: np.ndarray, measured: np.ndarray, overall_sd: np.ndarray
-) -> np.ndarray:
-    """Quantiles of the held-out errors in units of `local_scale`, from predictions of centred values.
-
-    The atlas is first given the cells' mean and sd, since it may be in other units.
-    """
-    some = np.s_[:: -(-means.size // _MOST_ERRORS)]
-    errors = Standardizer.fit(measured)(measured[some]) * overall_sd - means[some]
-    scale = local_scale(means[some], mean_squares[some], overall_sd)
-    return np.quantile(np.abs(errors) / (scale + 1e-30), _LEVELS)
 
 
 def half_width(level: float, quantiles: np.ndarray) -> float:

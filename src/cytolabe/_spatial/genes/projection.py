@@ -16,7 +16,7 @@ from .intervals import local_scale
 from .regression import MarkerRegression
 
 _N_NOISE_GENES = 32  # their mean variance is then known to a few per cent
-_LEAST_VARIANCE = 1e-6  # of a gene's mean square; below that it is the rounding of a constant
+LEAST_VARIANCE = 1e-6  # of a gene's mean square; below that it is the rounding of a constant
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Projector:
         pattern_variance = self.tissue.smooth_in_place(found.means, self.smooth)
         by_chance = variance * pattern_variance[-_N_NOISE_GENES:].mean()
         reliability = np.clip(1 - by_chance / (pattern_variance[real] + 1e-30), 0, 1)
-        reliability[variance <= _LEAST_VARIANCE * mean_square] = 0
+        reliability[variance <= LEAST_VARIANCE * mean_square] = 0
         # A regression can overshoot what any cell holds, and so go below zero.
         values = np.clip(found.means, found.sums.lowest, found.sums.highest, out=found.means)
         return Patterns(values[:, real], scale, found.mass, reliability)
