@@ -23,6 +23,7 @@ MOST_PEAKS = 20_000  # each peak tells far less than a gene
 DENSE_VALUES = 2**25  # the largest sample that is made dense
 FEWEST_DETECTIONS = 3
 NOISE_FLOOR = 0.4  # of the median feature's noise; keeps the rarest features from being chosen first
+MARKER_NOISE_FLOOR = 0.1  # of the mean noise, so that the brightest antibodies do not take every axis
 LEAST_RESIDUAL = 0.05  # of a feature's variance; without it two near copies make an axis that has no noise
 MOST_RESIDUAL_FLOOR = 0.5  # the floor rises to this when there are as many features as samples
 ROWS_PER_FEATURE = 10  # with fewer, the smallest eigenvalue of a sample is under half of the true one
@@ -35,6 +36,8 @@ MOST_EXTRAPOLATION = 4.0  # times the deepest probe
 # Panels
 MOST_PANELS = 64  # each has a precision matrix of its own; any other pattern of gaps only adds noise
 PANEL_CELLS = 20  # that share a pattern of gaps, which makes it a panel however many other cells have gaps
+MOST_GROUPS = 4  # of markers with axes of their own: what two panels share, what each adds, and one more
+GROUP_MARKERS = 10  # fewer would lose too much by being normalised apart
 LEAST_PRECISION = 1e-3  # of the whole panel's; along such a direction a smaller panel reads nothing
 FREE_SIZE = 1e3  # times its usual variance: a smaller panel may have been sequenced to any depth
 IMPUTATION_ROUNDS = 4  # after each doubling of the number of factors

@@ -4,17 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...._matrix.blocks import dense
 from ...._matrix.not_genes import count_detections
 from ...._numerics.moments import column_moments
-from ...._numerics.pca import pca
 from ...gaussian.evidence import matrix_power
 from . import constants
 from .axes import Axes, best_features, for_blas, no_axes, signal_fraction
 from .imputation import impute
 from .log_counts import LogCounts
+from .marker_axes import marker_axes
 from .observed import Observed
-from .spectrum import factor_analysis, population_variances
+from .spectrum import factor_analysis
 from .transform import Transform
 
 
@@ -50,7 +49,9 @@ def count_axes(
         # Of what the components took from their own cells, only the counting noise is false.
         shrinkage = 1 - (1 - shrinkage) * np.mean(noise / left_over)
     else:
-        weights, shrinkage = _panel_components(dense(values), row_weights, noise, transform, rng)
+        weights, shrinkage = marker_axes(
+            values, variances, row_weights, noise, is_centred=transform.name == "clr", rng=rng
+        )
 
     covariance = weights.T @ (noise[:, None] * weights)
     if transform.removes_depth:
@@ -63,20 +64,3 @@ def count_axes(
         )
     total = column_moments(values, row_weights)[1]
     return Axes(features, values, weights, covariance, shrinkage, signal_fraction(total, noise), noise)
-
-
-def _panel_components(
-    values: np.ndarray,
-    row_weights: np.ndarray,
-    noise: np.ndarray,
-    transform: Transform,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Components of a designed panel, where what a single marker shows is signal too."""
-    centred = transform.name == "clr"
-    scales = (noise + 0.1 * noise.mean()) ** -0.25
-    ratios = values - centred * values.mean(axis=1, keepdims=True)
-    found = pca(ratios, constants.MAX_RANK, rng, row_weights=row_weights, column_scales=scales)
-    true = population_variances(found.variances, noise * scales**2, 1 / (row_weights @ row_weights))
-    weights = found.vectors[:, : len(true)] * scales[:, None]
-    return weights - centred * weights.mean(axis=0), true / found.variances[: len(true)]
