@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import sys
 from pathlib import Path
@@ -10,10 +11,24 @@ import pytest
 from hypothesis import settings
 
 import cytolabe as cyl
+from cytolabe._runtime.limits import allowed_cores
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_auto_num_workers():
+    """A process for each core, with one thread; tests of threads set `n_jobs` themselves."""
+    if (n_cores := allowed_cores()) == 1:
+        return 0
+    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    return min(n_cores, 4)  # each imports and compiles anew, so more gain little
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection of garbage walks through all that was imported
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +37,7 @@ def real_data():
     folder = Path(os.environ.get("CYTOLABE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
         reason = f"needs the published data in {folder} (or set CYTOLABE_TEST_DATA)"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        (pytest.fail if "CYTOLABE_TEST_DATA" in os.environ else pytest.skip)(reason)
     return folder
 
 
@@ -99,7 +114,8 @@ def kill_a_worker_midway(cluster):
 
     @contextlib.contextmanager
     def killing(after):
-        pids, finished = cluster.run(os.getpid), []
+        pids = cluster.run(os.getpid)
+        finished = []
 
         class Killer(SchedulerPlugin):
             def transition(self, key, start, finish, *args, worker=None, **kwargs):
