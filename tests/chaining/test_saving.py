@@ -92,7 +92,7 @@ def rna_on_sites(rna):
 
 
 def through_files(suffix):
-    def save_and_read(results, folder, _sd):
+    def save_and_read(results, folder, _request):
         for name, data in results.items():
             path, package = folder / f"{name}.{suffix}", md if isinstance(data, md.MuData) else ad
             if suffix == "zarr":
@@ -105,7 +105,8 @@ def through_files(suffix):
     return save_and_read
 
 
-def through_spatialdata(results, folder, sd):
+def through_spatialdata(results, folder, request):
+    sd = request.getfixturevalue("sd")
     tables = {name: sd.models.TableModel.parse(data) for name, data in results.items() if name != "mdata"}
     sd.SpatialData(tables=tables).write(folder / "all.zarr")
     return {**results, **sd.read_zarr(folder / "all.zarr").tables}
@@ -115,9 +116,9 @@ STORES = {"hdf5": through_files("h5"), "zarr": through_files("zarr"), "spatialda
 
 
 @pytest.fixture(scope="module", params=STORES)
-def saved(request, results, tmp_path_factory, sd):
+def saved(request, results, tmp_path_factory):
     copies = {name: data.copy() for name, data in results.items()}
-    return dict(STORES[request.param](copies, tmp_path_factory.mktemp("saved"), sd))
+    return dict(STORES[request.param](copies, tmp_path_factory.mktemp("saved"), request))
 
 
 def assert_same(actual, expected):
@@ -159,6 +160,7 @@ def picture(drawn):
 MAPPED = {
     "get.plan": lambda cells, _: cyl.get.plan(cells, cells=(CELL, "cell1")),
     "get.likely_sites": lambda cells, _: cyl.get.likely_sites(cells, cells=cells.obs_names[:9]),
+    "get.probabilities": lambda cells, _: cyl.get.probabilities(cells, "region"),
     "pl.cell_location": lambda cells, atlas: cyl.pl.cell_location(cells, atlas, (CELL,)),
     "pl.marker_fit": lambda cells, _: cyl.pl.marker_fit(cells, markers=(GENE, "dv1")),
     "pl.temperature": lambda cells, _: cyl.pl.temperature(cells),
@@ -169,6 +171,10 @@ FUSED = {
     "get.contributions": lambda cells, _: cyl.get.contributions(cells, groupby="type"),
     "get.loadings": lambda cells, _: cyl.get.loadings(cells, ASSAY),
     "get.predictive_level": lambda cells, _: cyl.get.predictive_level(cells, cells),
+    "get.separation": lambda cells, _: cyl.get.separation(cells, "type"),
+    "get.variance_explained": lambda cells, _: cyl.get.variance_explained(cells),
+    "pl.separation": lambda cells, _: cyl.pl.separation(cells, "type"),
+    "pl.variance_explained": lambda cells, _: cyl.pl.variance_explained(cells),
     "pl.ellipses": lambda cells, _: cyl.pl.ellipses(cells, CELL),
     "pl.contributions": lambda cells, _: cyl.pl.contributions(cells, groupby="type"),
     "pl.fusion_steps": lambda cells, _: cyl.pl.fusion_steps(cells, CELL, order=(ASSAY, "rna")),
@@ -250,6 +256,7 @@ def two_fits(inputs):
     halves = cells[:120].copy(), cells[120:].copy()
     for half in halves:
         cyl.tl.map_to_atlas(half, inputs[2], temperature=0.1)
+        cyl.tl.transfer_labels(half, inputs[2], "region")
         cyl.tl.fuse_modalities(half, ("rna", ASSAY), n_dims=3)
     return halves
 

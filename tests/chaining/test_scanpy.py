@@ -2,6 +2,7 @@
 
 import anndata as ad
 import mudata as md
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +16,8 @@ import cytolabe as cyl
 @pytest.fixture
 def assays():
     """Four types of cell, of which RNA tells two pairs apart and protein the other two."""
-    rng, types = np.random.default_rng(0), np.arange(160) % 4
+    rng = np.random.default_rng(0)
+    types = np.arange(160) % 4
     obs = pd.DataFrame({"type": pd.Categorical(types)}, index=[f"cell{cell}" for cell in range(160)])
 
     def assay(kind, groups, n_features):
@@ -31,9 +33,11 @@ def test_clusters_and_umap_find_types_that_neither_assay_can(container, assays):
     data = md.MuData(assays) if container == "MuData" else ad.concat(assays, axis=1, merge="first")
     types = assays["rna"].obs["type"].to_numpy()
     cyl.tl.fuse_modalities(data)
-    sc.pp.neighbors(data, use_rep="X_fused_scaled")
-    sc.tl.leiden(data, flavor="igraph", n_iterations=2, resolution=0.1)
-    sc.tl.umap(data)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(numba.config, "DISABLE_JIT", True)  # compiling UMAP takes far longer than 160 cells do
+        sc.pp.neighbors(data, use_rep="X_fused_scaled")
+        sc.tl.leiden(data, flavor="igraph", n_iterations=2, resolution=0.1)
+        sc.tl.umap(data, maxiter=15)
     assert adjusted_rand_score(types, data.obs["leiden"]) == 1
     nearest = NearestNeighbors().fit(data.obsm["X_umap"]).kneighbors(return_distance=False)
     assert (types[nearest] == types[:, None]).all()

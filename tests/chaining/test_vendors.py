@@ -94,9 +94,12 @@ def test_a_repeated_gene_symbol_is_left_out_or_matched_by_its_id(xenium):
     cells, atlas = (each.copy() for each in xenium)
     expected = cyl.tl.map_to_atlas(cells, atlas, temperature=0.1, copy=True)
     cells.var_names = cells.var_names.where(cells.var_names != "Gfap", "Gad1")
-    cyl.tl.map_to_atlas(cells, atlas, temperature=0.1)
-    assert set(cells.uns["atlas"]["unmatched_markers"]) == {"Gad1", "Gfap"}
-    cyl.tl.map_to_atlas(cells, atlas, temperature=0.1, gene_symbols="gene_ids", atlas_gene_symbols="gene_ids")
-    assert_allclose(cyl.get.plan(cells), cyl.get.plan(expected), atol=1e-5)
+    without_ids = cells.copy()
+    del without_ids.var["gene_ids"]
+    cyl.tl.map_to_atlas(without_ids, atlas, temperature=0.1)
+    assert set(without_ids.uns["atlas"]["unmatched_markers"]) == {"Gad1", "Gfap"}
+    for options in ({}, {"gene_symbols": "gene_ids", "atlas_gene_symbols": "gene_ids"}):
+        cyl.tl.map_to_atlas(cells, atlas, temperature=0.1, **options)
+        assert_allclose(cyl.get.plan(cells), cyl.get.plan(expected), atol=1e-5)
     with pytest.raises(ValueError, match="several genes named 'Gad1'"):
         cyl.tl.project_genes(cells, atlas, genes="Gad1")
