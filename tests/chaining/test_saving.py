@@ -67,7 +67,8 @@ def results(inputs):
     projected = cyl.tl.project_genes(cells, atlas, genes=atlas.var_names[:20], level=0.9)
     cyl.tl.group_genes(projected, n_groups=2, genes=tuple(projected.var_names))
     known = cyl.datasets.three_assays()
-    noise, prior = known.uns["noise"], tuple(known.uns["prior"].values())
+    noise = known.uns["noise"]
+    prior = tuple(known.uns["prior"].values())
     cyl.tl.fuse_modalities(known, tuple(noise), noise={**noise, "rna": (4.0, 4.0)}, prior=prior)
     laid_out = cyl.tl.reconstruct_tissue(
         rna, atlas, markers=atlas.var_names[:4], orient={GENE: (0, 0, 0)}, n_starts=2, copy=True
@@ -94,7 +95,8 @@ def rna_on_sites(rna):
 def through_files(suffix):
     def save_and_read(results, folder, _request):
         for name, data in results.items():
-            path, package = folder / f"{name}.{suffix}", md if isinstance(data, md.MuData) else ad
+            path = folder / f"{name}.{suffix}"
+            package = md if isinstance(data, md.MuData) else ad
             if suffix == "zarr":
                 data.write_zarr(path)
                 yield name, package.read_zarr(path)
@@ -262,11 +264,16 @@ def two_fits(inputs):
 
 
 @pytest.mark.parametrize("uns_merge", [None, "first", "same"])
-@pytest.mark.parametrize("name", MAPPED | FUSED)
+@pytest.mark.parametrize("name", [name for name in MAPPED | FUSED if name != "get.probabilities"])
 def test_cells_of_two_fits_are_refused(name, uns_merge, two_fits, inputs):
     with pytest.raises(ValueError, match=r"come from different fits.*concatenation"):
         READERS[name](ad.concat(two_fits, uns_merge=uns_merge), inputs[2])
     assert not plt.get_fignums()
+
+
+def test_cells_of_two_fits_keep_their_own_probabilities(two_fits):
+    expected = pd.concat([cyl.get.probabilities(half, "region") for half in two_fits])
+    assert_same(cyl.get.probabilities(ad.concat(two_fits), "region"), expected)
 
 
 def test_two_fits_are_refused_by_the_default_ellipses(two_fits):

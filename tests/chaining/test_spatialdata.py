@@ -11,12 +11,11 @@ import cytolabe as cyl
 @pytest.fixture(params=["shapes", "points"])
 def sdata(request, sd, embryo):
     """The atlas's side view. The element lists the sites in another order than the table."""
-    atlas, models = embryo[1], sd.models
+    atlas = embryo[1]
+    models = sd.models
     atlas.obsm["spatial"] = atlas.obsm["spatial"][:, [0, 2]]
-    atlas.obs["element"], atlas.obs["site"] = (
-        pd.Categorical(["sites"] * atlas.n_obs),
-        np.arange(atlas.n_obs)[::-1],
-    )
+    atlas.obs["element"] = pd.Categorical(["sites"] * atlas.n_obs)
+    atlas.obs["site"] = np.arange(atlas.n_obs)[::-1]
     points = atlas.obsm["spatial"][::-1].copy()
     if request.param == "shapes":
         element = models.ShapesModel.parse(points, geometry=0, radius=3)
@@ -40,7 +39,8 @@ def test_results_on_the_sites_are_tables_of_the_same_element(sd, sdata, embryo, 
 
 @pytest.mark.parametrize("key", ["cell type", "rna:type", "layer/type"])
 def test_a_table_that_receives_labels_can_still_be_written(key, sd, sdata, embryo, tmp_path):
-    cells, table = embryo[0], sdata["table"]
+    cells = embryo[0]
+    table = sdata["table"]
     cells.obs[key] = table.obs["germ_layer"][cells.obs["true_site"]].array
     cyl.tl.map_to_atlas(cells, table, temperature=0.1)
     cyl.tl.transfer_labels(cells, table, key, to="sites")
@@ -50,7 +50,8 @@ def test_a_table_that_receives_labels_can_still_be_written(key, sd, sdata, embry
 
 
 def test_coordinates_that_are_only_in_an_element(sd, sdata, embryo):
-    cells, table = embryo[0], sdata["table"]
+    cells = embryo[0]
+    table = sdata["table"]
     expected = table.obsm.pop("spatial")
     with pytest.raises(KeyError, match=r"spatialdata\.get_centroids"):
         cyl.tl.map_to_atlas(cells, table)

@@ -20,7 +20,8 @@ def placed(request, mapped):
 def test_germ_layers_neighbour_themselves(sq, placed):
     data, spatial_key, layers = placed
     sq.gr.spatial_neighbors_knn(data, spatial_key=spatial_key)
-    graph, points = data.obsp["spatial_distances"].tocoo(), data.obsm[spatial_key]
+    graph = data.obsp["spatial_distances"].tocoo()
+    points = data.obsm[spatial_key]
     assert_allclose(graph.data, np.linalg.norm(points[graph.row] - points[graph.col], axis=1), atol=1e-6)
     sq.gr.nhood_enrichment(data, layers, n_perms=50, seed=0, show_progress_bar=False)
     result = data.uns[f"{layers}_nhood_enrichment"]
@@ -34,6 +35,7 @@ def test_scatter_without_an_image(sq, placed):
     data, spatial_key, layers = placed
     data.obsm["side"] = data.obsm[spatial_key][:, [0, 2]]
     axes = sq.pl.spatial_scatter(data, color=["dv1", layers], spatial_key="side", shape=None, return_ax=True)
-    dots, values = axes[0].collections[0], data.to_df()["dv1"]
+    dots = axes[0].collections[0]
+    values = data.to_df()["dv1"]
     drawn = np.column_stack([dots.get_offsets(), dots.get_array()])
     assert_allclose(sorted(map(tuple, drawn)), sorted(zip(*data.obsm["side"].T, values, strict=True)))

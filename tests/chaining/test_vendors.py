@@ -30,14 +30,17 @@ def test_visium_spots_return_to_their_places(visium):
 @pytest.mark.parametrize("what", ["placed cells", "projected genes"])
 def test_scatter_on_the_visium_image(what, sq, visium):
     cells, spots = visium
-    gene, (library,) = spots.to_df().sum().idxmax(), spots.uns["spatial"].values()
+    gene = spots.to_df().sum().idxmax()
+    (library,) = spots.uns["spatial"].values()
     data = cyl.tl.project_genes(cells, spots)
     if what == "placed cells":
         data = cells
-        data.obsm["spatial"], data.uns["spatial"] = cells.obsm["X_atlas"], spots.uns["spatial"]
+        data.obsm["spatial"] = cells.obsm["X_atlas"]
+        data.uns["spatial"] = spots.uns["spatial"]
     ax = sq.pl.spatial_scatter(data, color=gene, return_ax=True)
     assert ax.images[0].get_array().shape[:2] == library["images"]["hires"].shape[:2]
-    circles, scale = ax.collections[0], library["scalefactors"]["tissue_hires_scalef"]
+    circles = ax.collections[0]
+    scale = library["scalefactors"]["tissue_hires_scalef"]
     centres = np.array([path.get_extents().get_points().mean(axis=0) for path in circles.get_paths()])
     drawn = np.column_stack([np.rint(centres / scale), circles.get_array()])
     expected = np.column_stack([data.obsm["spatial"], data.to_df()[gene]])
@@ -63,7 +66,8 @@ def xenium(real_data):
 
 def test_xeniums_control_probes_and_empty_cells_are_no_evidence(xenium):
     cells, atlas = xenium
-    genes, is_empty = cells.var["feature_types"] == "Gene Expression", cells.obs["empty"].to_numpy()
+    genes = cells.var["feature_types"] == "Gene Expression"
+    is_empty = cells.obs["empty"].to_numpy()
     assert is_empty.any() and cells[:, ~genes].X.nnz  # noqa: PT018
     raw = cyl.tl.map_to_atlas(cells, atlas, temperature=0.1, copy=True)
     clean = cyl.tl.map_to_atlas(cells[~is_empty, genes], atlas[:, genes], temperature=0.1, copy=True)
@@ -77,7 +81,8 @@ def test_xeniums_control_probes_and_empty_cells_are_no_evidence(xenium):
 
 def test_xeniums_control_probes_and_empty_cells_do_not_change_a_fusion(xenium):
     cells = xenium[0]
-    genes, is_empty = cells.var["feature_types"] == "Gene Expression", cells.obs["empty"].to_numpy()
+    genes = cells.var["feature_types"] == "Gene Expression"
+    is_empty = cells.obs["empty"].to_numpy()
     raw, clean = (cyl.tl.fuse_modalities(each, copy=True) for each in (cells, cells[:, genes]))
     assert_allclose(raw.obsm["X_fused"], clean.obsm["X_fused"], atol=1e-4)
     assert not raw.obs["fused_weight_rna"][is_empty].any()
@@ -93,8 +98,8 @@ def test_placed_xenium_cells_make_a_spatial_graph(sq, xenium):
 def test_a_repeated_gene_symbol_is_left_out_or_matched_by_its_id(xenium):
     cells, atlas = (each.copy() for each in xenium)
     expected = cyl.tl.map_to_atlas(cells, atlas, temperature=0.1, copy=True)
-    cells.var_names = cells.var_names.where(cells.var_names != "Gfap", "Gad1")
     without_ids = cells.copy()
+    cells.var_names = without_ids.var_names = cells.var_names.where(cells.var_names != "Gfap", "Gad1")
     del without_ids.var["gene_ids"]
     cyl.tl.map_to_atlas(without_ids, atlas, temperature=0.1)
     assert set(without_ids.uns["atlas"]["unmatched_markers"]) == {"Gad1", "Gfap"}

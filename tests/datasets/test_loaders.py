@@ -31,7 +31,9 @@ def server(monkeypatch):
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
-        http.files, http.asked, http.url = {}, [], f"http://127.0.0.1:{http.server_port}/"
+        http.files = {}
+        http.asked = []
+        http.url = f"http://127.0.0.1:{http.server_port}/"
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         yield http
         http.shutdown()
@@ -109,7 +111,8 @@ def offline(server, real_data, monkeypatch):
 
 
 def test_intestine_equals_its_conversion(offline, real_data):
-    adata, converted = cyl.datasets.intestine(**offline), ad.read_h5ad(real_data / "intestine" / "cells.h5ad")
+    adata = cyl.datasets.intestine(**offline)
+    converted = ad.read_h5ad(real_data / "intestine" / "cells.h5ad")
     assert_same_counts(adata, converted)
     assert list(adata.obs["zone"]) == list(converted.obs["zone"])
     tip_marker = adata[:, "Ada"].to_df()["Ada"].groupby(adata.obs["zone"]).mean()
@@ -117,16 +120,15 @@ def test_intestine_equals_its_conversion(offline, real_data):
 
 
 def test_xenium_equals_its_conversion(offline, real_data):
-    adata, converted = (
-        cyl.datasets.xenium_brain(**offline),
-        ad.read_h5ad(real_data / "xenium" / "section.h5ad"),
-    )
+    adata = cyl.datasets.xenium_brain(**offline)
+    converted = ad.read_h5ad(real_data / "xenium" / "section.h5ad")
     assert_same_counts(adata, converted)
     np.testing.assert_allclose(adata.obsm["spatial"], converted.obsm["spatial"])
 
 
 def test_teaseq_equals_its_conversion(offline, real_data):
-    mdata, path = cyl.datasets.teaseq_pbmc(**offline), real_data / "fusion" / "teaseq.h5mu"
+    mdata = cyl.datasets.teaseq_pbmc(**offline)
+    path = real_data / "fusion" / "teaseq.h5mu"
     for assay in ("rna", "adt"):
         assert_same_counts(mdata[assay], mudata.read_h5ad(path, mod=assay))
     with h5py.File(path) as file:

@@ -172,7 +172,8 @@ def test_gzip_and_workbooks(tmp_path):
     (tmp_path / "atlas.csv.gz").write_bytes(gzip.compress(COMMAS.encode()))
     assert_clean(cyl.io.read_atlas(str(tmp_path / "atlas.csv.gz")))
     (tmp_path / "atlas.csv").write_text(CLEAN)
-    frame, book = pd.read_csv(tmp_path / "atlas.csv", na_filter=False), tmp_path / "atlas.xlsx"
+    frame = pd.read_csv(tmp_path / "atlas.csv", na_filter=False)
+    book = tmp_path / "atlas.xlsx"
     frame.to_excel(book, startrow=2, startcol=1, index=False)
     assert_clean(cyl.io.read_atlas(book))
     with pd.ExcelWriter(book) as writer:
@@ -214,7 +215,8 @@ GENES = [
     seed=st.integers(0, 99),
 )
 def test_what_pandas_writes_is_read_back(tmp_path_factory, genes, sep, decimal, is_named, transpose, seed):
-    folder, rng = tmp_path_factory.mktemp("atlas"), np.random.default_rng(seed)
+    folder = tmp_path_factory.mktemp("atlas")
+    rng = np.random.default_rng(seed)
     names = [f"spot{site}" for site in range(15)]
     values = pd.DataFrame(rng.gamma(1, size=(15, len(genes))), names, genes)
     points = pd.DataFrame(rng.normal(size=(15, 3)), names, list("xyz"))

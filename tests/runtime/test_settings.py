@@ -85,6 +85,11 @@ def test_a_bar_is_drawn_often_on_a_terminal_and_seldom_in_a_file(drawings, monke
     assert drawings() > 90
 
 
+def test_a_bar_needs_a_total():
+    with pytest.raises(TypeError, match="needs a total"):
+        progress(iter("abc"), "Working")
+
+
 def test_bars_can_be_switched_off_and_tasks_have_none(drawings, monkeypatch):
     assert tasks.compute([tasks.task(drawings)]) == [0]
     monkeypatch.setenv("TQDM_DISABLE", "1")

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 
 from tqdm.std import TqdmDefaultWriteLock, tqdm
 
@@ -28,6 +28,8 @@ def progress(items: Iterable | None, description: str | None, *, total: int | No
 
     Give `total` unless `items` has a length. For work that may stop early, it is the most that can be done.
     """
+    if total is None and not isinstance(items, Sized):
+        raise TypeError(f"The bar {description!r} needs a total.")
     is_switched_off = os.environ.get("TQDM_DISABLE", "").lower() not in {"", "0", "false", "no", "off"}
     is_shown = settings.progress and description and not in_task.get() and not is_switched_off
     is_watched = in_notebook() or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
