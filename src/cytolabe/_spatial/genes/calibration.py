@@ -54,12 +54,13 @@ def calibrate(
     most = max(_FEWEST_MARKERS, _MOST_ENTRIES // len(site_values))
     scored = [np.flatnonzero(fold)[:: -(-len(fold) // most)] for fold in folds]
     parts = [
-        _held_out(plan, temperature, tissue, _standardised(cell_values[:, markers]))
-        for plan, markers in zip(plans, scored, strict=True)
+        _held_out(plan, temperature, tissue, _standardised(cell_values[:, unseen]))
+        for plan, unseen in zip(plans, scored, strict=True)
     ]
     estimates = np.concatenate([each for each, _ in parts], axis=2)
     mean_squares = np.hstack([each for _, each in parts])
-    measured = _standardised(site_values[:, np.concatenate(scored)])
+    markers = np.concatenate(scored)
+    measured = _standardised(site_values[:, markers])
 
     shares = _SMOOTHING_SHARES if smooth is None else (smooth,)
     covariances = _covariances(estimates, measured, tissue, shares)
@@ -68,6 +69,7 @@ def calibrate(
     best = int(np.argmax([r.mean() for r, _ in scores]))
     r, slopes = scores[best]
     to_scale = weights[best] * np.clip(np.median(slopes), 1 / _LARGEST_RESCALING, _LARGEST_RESCALING)
+    to_scale *= _signal_ratio(_standardised(cell_values[:, markers]), measured)
 
     smoother = tissue.smoother(shares[best])
     means = smoother @ estimates[0]
@@ -84,6 +86,21 @@ def calibrate(
 def _standardised(values: np.ndarray) -> np.ndarray:
     """The atlas may be in other units, so a marker is given the same spread on both sides."""
     return Standardizer.fit(values)(values)
+
+
+def _signal_ratio(cells: np.ndarray, sites: np.ndarray) -> float:
+    """How much smaller a pattern is in standardised cells than in a cleaner atlas; at most 1.
+
+    Counting noise adds to a marker's spread, and not to its pattern. It weakens the correlations between
+    markers by the square of this ratio. An atlas with weaker ones may be spots, whose mixing is no noise.
+    """
+
+    def beyond_chance(values: np.ndarray) -> float:
+        correlations = (values.T @ values / len(values))[np.triu_indices(values.shape[1], 1)]
+        return float(np.mean(correlations**2)) - 1 / len(values)
+
+    among_cells = max(beyond_chance(cells), 1 / len(cells))
+    return (among_cells / max(beyond_chance(sites), among_cells)) ** 0.25
 
 
 def _held_out(
