@@ -10,6 +10,8 @@ from ...gaussian.evidence import matrix_power
 from . import constants
 from .readings import Readings
 
+_SCALING_ROUNDS = 5
+
 
 @dataclass(frozen=True)
 class _Design:
@@ -94,4 +96,14 @@ def _joint_moments(
             second += coefficients.T @ own @ coefficients + own[-1, -1] * left_over
         mean = first / total
         covariance = ((second + second.T) / (2 * total) - np.outer(mean, mean)) * shrinkage
-    return mean, covariance
+    return mean, _least_linked(covariance, [design.axes for design in designs])
+
+
+def _least_linked(covariance: np.ndarray, seen_together: Sequence[np.ndarray]) -> np.ndarray:
+    """Make axes that no cell has together independent given the rest, by iterative proportional scaling."""
+    precision = np.eye(len(covariance))
+    for _ in range(_SCALING_ROUNDS):
+        for axes in seen_together:
+            present = axes.T @ np.linalg.solve(precision, axes)
+            precision += axes @ (np.linalg.inv(axes.T @ covariance @ axes) - np.linalg.inv(present)) @ axes.T
+    return np.linalg.inv((precision + precision.T) / 2)

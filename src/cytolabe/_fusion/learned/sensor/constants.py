@@ -31,6 +31,7 @@ ROWS_PER_FEATURE = 10  # with fewer, the smallest eigenvalue of a sample is unde
 # Depth
 PROBE_CELLS = 1500
 HALVINGS = 8  # down to 0.4% of the median depth
+SHALLOW = 0.25  # of the median depth; shallower cells are too noisy to learn predictions of features from
 MOST_EXTRAPOLATION = 4.0  # times the deepest probe
 
 # Panels

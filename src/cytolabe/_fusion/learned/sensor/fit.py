@@ -23,6 +23,7 @@ from .transform import Transform
 from .value_axes import given_axes, value_axes
 
 _LEAST_RESIDUAL = 1e-3  # of a feature's variance, so that none is divided by 0
+_UNREAD = 0.9  # of an axis's weight, on features that the cells lack
 
 
 def learn_embedding(sample: Observed, interpretation: Interpretation, rng: np.random.Generator) -> Embedding:
@@ -44,18 +45,26 @@ def learn_embedding(sample: Observed, interpretation: Interpretation, rng: np.ra
     noise = axes.feature_noise * (weights**2).sum(axis=1)
     noise_shares = noise / max(noise.sum(), 1e-300)
     projection = Projection(axes.features, weights, center, _factor_model(axes.values, scores), noise_shares)
-    has_depth = transform.removes_depth and weights.size
+    readings = scores - center
+    depth = None
+    if transform.name == "clr":
+        features = _less_mean(features, axes)
+    if transform.removes_depth and weights.size:
+        depth = measure_depth_response(sample, projection, transform, rng)
+        depths = transform.depths(sample)
+        readings = depth.correct(readings, np.ones(len(depths)), depths)[0]
+        is_typical = depths >= constants.SHALLOW * np.median(depths)
+        features = features[is_typical]
+        readings = readings[is_typical]
     return Embedding(
         interpretation=interpretation,
         transform=transform,
         projection=projection,
-        depth=measure_depth_response(sample, projection, transform, rng) if has_depth else None,
+        depth=depth,
         detections=count_detections(sample.values, np.zeros(len(scores), int), 1)[0],
         seen=fingerprints(sample.values),
         unseen=matrix_power(axes.noise, 0.5) * axes.shrinkage @ whiten,
-        decoder=_decoder(
-            _less_mean(features, axes) if transform.name == "clr" else features, scores - center
-        ),
+        decoder=_decoder(features, readings, projection),
         signal_fraction=axes.signal_fraction,
     )
 
@@ -82,8 +91,8 @@ def _less_mean(logs: Observed, axes: Axes) -> Observed:
     return replace(logs, values=dense(logs.values) - axes.values.mean(axis=1)[:, None])
 
 
-def _decoder(features: Observed, scores: np.ndarray) -> Regression:
-    """Regress each feature on the rows that have it; NaN where those are too few."""
+def _decoder(features: Observed, scores: np.ndarray, projection: Projection) -> Regression:
+    """Regress each feature on the rows that have it, and the axes that they read; NaN if the rows are too few."""
     if not features.gaps.nnz:
         return regress(features.values, scores)
     by_feature = features.gaps.T.tocsr()
@@ -91,12 +100,15 @@ def _decoder(features: Observed, scores: np.ndarray) -> Regression:
     intercept = np.full(len(group), np.nan, np.float32)
     decoder = Regression(intercept, np.zeros((len(group), scores.shape[1]), np.float32), intercept.copy())
     values = features.values if isinstance(features.values, np.ndarray) else features.values.tocsc()
+    squares = projection.weights**2
+    unread = features.gaps[:, projection.features] @ (squares / squares.sum(axis=0))
     for number, example in enumerate(examples):
         rows = dense(by_feature[[example]])[0, features.pattern] == 0
         columns = group == number
         if rows.sum() > scores.shape[1] + 1:
-            fit = regress(values[:, columns][rows], scores[rows])
+            is_read = unread[features.pattern[rows]].min(axis=0) < _UNREAD
+            fit = regress(values[:, columns][rows], scores[rows][:, is_read])
             decoder.intercept[columns] = fit.intercept
-            decoder.slopes[columns] = fit.slopes
+            decoder.slopes[np.ix_(columns, is_read)] = fit.slopes
             decoder.variance[columns] = fit.variance
     return decoder
