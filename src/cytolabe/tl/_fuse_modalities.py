@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.expression import Normalize
+from .._data.assay import Normalize
 from .._data.fusion_options import (
     check_data,
     check_descriptions,
@@ -41,7 +41,7 @@ def fuse_modalities(
     prior_label: str | None = None,
     kind: str | Mapping[str, str] | None = None,
     n_dims: int | None = None,
-    batch_key: str | None = None,
+    batch_key: str | Iterable[str] | None = None,
     spatial_key: str | None = None,
     library_key: str | None = None,
     reference: Data | None = None,
@@ -91,14 +91,16 @@ def fuse_modalities(
     n_dims
         Learned sensors: the most state axes to keep. By default, all that stand above the noise.
     batch_key
-        Learned sensors: the `obs` column of batches, each of which is shifted onto the largest.
+        Learned sensors: one or several `obs` columns of batches. Each batch is moved onto the largest, or
+        onto the `reference`, state by state. Cell types that only one batch holds stay apart.
     spatial_key
         Learned sensors: the `obsm` key of positions in a tissue. Each cell's neighbours are then one more
         sensor, named `neighbors`. Squidpy's `obsp["<spatial_key>_connectivities"]` is used if it is there.
     library_key
         The `obs` column of slides. Cells of different slides are never neighbours.
     reference, reference_key
-        An object that was fused with learned sensors, and its key. Its fit is applied as it is.
+        An object that was fused with learned sensors, and its key. Its fit is applied as it is; add
+        `batch_key` to correct the new cells onto it.
     robust
         Learned sensors: whether to down-weight a reading that has probably failed.
     normalize
@@ -120,7 +122,8 @@ def fuse_modalities(
     `obsm["X_fused"]`
         The posterior mean, in the coordinates of `get.covariance`.
     `obsm["X_fused_scaled"]`
-        The state scaled for `sc.pp.neighbors(use_rep=...)`.
+        The state scaled for `sc.pp.neighbors(use_rep=...)`. A cell that lacks an assay borrows its part
+        from similar cells, so that the two kinds of cell mix.
     `obsm["X_fused_niche"]`
         With `spatial_key`, the part of the state that is smooth over the tissue. Cluster it to find domains.
     `obs["fused_weight_<modality>"]`
@@ -182,6 +185,7 @@ def fuse_modalities(
 
     is_described = any(each is not None for each in (noise, prior, observation, replicate_key))
     is_known = is_described or any(each.has_replicates for each in found)
+    batches = [] if is_known else read_batches(data, batch_key)
     niches = None
     if is_known:
         refuse_with_known_sensors(
@@ -208,12 +212,11 @@ def fuse_modalities(
     else:
         if fit is not None:
             check_reference_options(fit.model, kind=kind, n_dims=n_dims, normalize=normalize)
-        batches = read_batches(data, batch_key)
         found = prepare_assays(
             data,
             found,
             kind=kind,
-            batches=[] if batches is None else [batches.codes],
+            batches=[each.codes for each in batches],
             fitted_features=None if fit is None else {name: fit.features(name) for name in names},
         )
         if fit is None:
@@ -246,7 +249,7 @@ def fuse_modalities(
         "n_dims": fusion.prior.n_dims,
         "spatial_key": spatial_key,
         "library_key": library_key,
-        "batch_key": batch_key,
+        "batch_key": batch_key if isinstance(batch_key, str) else [each.key for each in batches] or None,
         "robust": robust and not is_known and len(found) > 1,
         "normalize": model is not None and model.normalizes,
         "rng": rng if isinstance(rng, Integral) else None,

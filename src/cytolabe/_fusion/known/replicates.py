@@ -5,12 +5,16 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from ..._matrix.blocks import dense
 from ..._numerics.blocks import Block
 from ..gaussian.evidence import Evidence, invert, is_positive_definite, of_cells, times
 from ..modality import Modality
+
+# Fusion leans on whichever assay's noise was most underestimated. Matching each to Student's t at this level
+# keeps the 90% regions of one to three assays between about 86% and 95%.
+_MATCHED_LEVEL = 0.96
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ def pool_readings(
 
 
 def replicate_noise(readings: Replicates, units: np.ndarray, name: str) -> np.ndarray | None:
-    """The covariance of whole readings about their unit's mean; None if no unit was read twice."""
+    """The covariance of whole readings about their unit's mean, widened; None if no unit was read twice."""
     counts = readings.counts
     n_dims = len(readings.scatter)
     if _sum_by(units, counts + np.bincount(readings.gapped_rows, minlength=len(counts))).max() < 2:
@@ -116,7 +120,19 @@ def replicate_noise(readings: Replicates, units: np.ndarray, name: str) -> np.nd
             f"The replicates of modality {name!r} are too few or too alike to show its noise in {n_dims} "
             f"dimensions. Give it: noise={{{name!r}: covariance}}."
         )
-    return noise
+    return widen(noise, freedom)
+
+
+def widen(noise: np.ndarray, freedom: float) -> np.ndarray:
+    """The Gaussian whose regions are as wide as Student's t makes them, for a `noise` that was estimated."""
+    n_dims = len(noise)
+    if n_dims > 1:
+        # A few readings always lie near some plane. One more, without correlations, keeps it from counting.
+        noise = (freedom * noise + np.diag(np.diag(noise))) / (freedom + 1)
+        freedom += 1
+    spare = freedom - n_dims + 1
+    hotelling = n_dims * freedom / spare * special.fdtri(n_dims, spare, _MATCHED_LEVEL)
+    return noise * hotelling / special.chdtri(n_dims, 1 - _MATCHED_LEVEL)
 
 
 def _summarize(width: int, block: Block) -> Replicates:

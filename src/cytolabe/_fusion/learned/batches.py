@@ -1,36 +1,174 @@
-"""One offset per batch, found without assuming that batches hold the same mix of cell types."""
+"""Bring batches onto each other, or onto a reference, without assuming that they hold the same cell types.
+
+Each batch's moves are learned on a sample of its cells, against the batches that were corrected before it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
+from ..._numerics.sampling import sample
+from ..._runtime.messages import logger, preview
+from ..._runtime.progress import progress
+from . import constants
+from .layout import joint_sample, presence
+from .move import Move, apply_moves, learn_moves
+from .sensor.completion import complete_readings
 from .sensor.readings import Readings
 
-_ANCHORS = 1000
-_PARTNERS = 5
+
+@dataclass(frozen=True)
+class Batches:
+    """Each cell's batch under one `key`, as a position in `names`."""
+
+    key: str
+    codes: np.ndarray
+    names: list[str]
+
+    def pick(self, cells: np.ndarray) -> "Batches":
+        """Those of some cells."""
+        return replace(self, codes=self.codes[cells])
+
+    def members(self) -> dict[str, np.ndarray]:
+        """Each batch's cells, the largest batch first."""
+        sizes = np.bincount(self.codes, minlength=len(self.names))
+        cells = np.split(np.argsort(self.codes, kind="stable"), np.cumsum(sizes)[:-1])
+        return {self.names[code]: cells[code] for code in np.argsort(-sizes, kind="stable")}
 
 
-def pick_anchors(readings: Readings, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The readings of some of `cells` (a mask), leaving out the noisiest."""
-    usable = cells & (readings.precision > 0)
-    if usable.any():
-        usable &= readings.precision >= np.median(readings.precision[usable]) / 3
-    return readings.values[rng.permutation(np.flatnonzero(usable))[:_ANCHORS]]
+@dataclass(frozen=True)
+class Correction:
+    """The batches under one `key`: each one's move of each modality.
+
+    Cells are compared as `readings side by side @ metric`. Plain shifts need no metric.
+    """
+
+    key: str
+    metric: np.ndarray | None
+    moves: Mapping[str, Sequence[Move]]
 
 
-def find_offset(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """The shift of `points` from `anchors`, refined until mutual nearest neighbours coincide on average."""
-    if min(len(points), len(anchors)) <= _PARTNERS:
-        return np.zeros(points.shape[1], np.float32)
-    # From the means, a large shift is found; from no shift, unequal mixes of types do not mislead.
-    starts = points.mean(axis=0) - anchors.mean(axis=0), np.zeros(points.shape[1], np.float32)
-    return min((_refine(points, anchors, start) for start in starts), key=lambda found: found[0])[1]
+def correct_batches(
+    readings: Sequence[Readings],
+    batches: Sequence[Batches],
+    signal_fractions: Sequence[float],
+    *,
+    known: Sequence[Correction] = (),
+    anchors: Sequence[Readings] = (),
+    rng: np.random.Generator,
+) -> list[Correction]:
+    """Correct `readings` in place, key by key, and return the `known` corrections with what was learned.
+
+    A batch that `known` names is moved as it was. Others go onto the `anchors`, or else onto the largest.
+    """
+    if len(known) == len(batches) == 1:  # the column may go by another name than in the reference
+        known = [replace(known[0], key=batches[0].key)]
+    corrections = {each.key: each for each in known}
+    # Few large batches, such as sites, are known best, and so go before the many small ones within them.
+    for each in sorted(batches, key=lambda each: (len(each.names), each.key)):
+        corrections.setdefault(each.key, Correction(each.key, None, {}))
+    by_key = {each.key: each for each in batches}
+    keys = [key for key in corrections if key in by_key]
+    for position, key in enumerate(keys):
+        if not set(by_key[key].names) <= corrections[key].moves.keys():
+            if corrections[key].metric is None:
+                metric = _metric(anchors or readings, signal_fractions, rng)
+                corrections[key] = replace(corrections[key], metric=metric)
+            pending = [corrections[each] for each in keys[position:]]
+            corrections[key] = _learn(pending, readings, by_key, anchors, rng)
+        apply_corrections([corrections[key]], readings, batches)
+    return list(corrections.values())
 
 
-def _refine(points: np.ndarray, anchors: np.ndarray, offset: np.ndarray) -> tuple[float, np.ndarray]:
-    for _ in range(15):
-        moved = points - offset
-        distance = (moved**2).sum(axis=1)[:, None] - 2 * moved @ anchors.T + (anchors**2).sum(axis=1)
-        from_point = np.partition(distance, _PARTNERS - 1, axis=1)[:, _PARTNERS - 1]
-        from_anchor = np.partition(distance, _PARTNERS - 1, axis=0)[_PARTNERS - 1]
-        rows, columns = np.nonzero(distance <= np.minimum(from_point[:, None], from_anchor))
-        offset = (points[rows] - anchors[columns]).mean(axis=0)
-    return np.median(from_point) + np.median(from_anchor), offset
+def apply_corrections(
+    corrections: Sequence[Correction], readings: Sequence[Readings], batches: Sequence[Batches]
+) -> None:
+    """Move the readings of the batches that `corrections` know, in place."""
+    by_key = {each.key: each for each in batches}
+    for correction in corrections:
+        for name, cells in by_key[correction.key].members().items():
+            if name in correction.moves:
+                apply_moves(correction.moves[name], readings, cells, correction.metric)
+
+
+def _metric(readings: Sequence[Readings], fractions: Sequence[float], rng: np.random.Generator) -> np.ndarray:
+    """Each modality counts by the share of its variance that is signal."""
+    blocks = []
+    for each, fraction in zip(readings, fractions, strict=True):
+        cells = np.flatnonzero(each.precision > 0)
+        values = each.values[cells[sample(len(cells), rng)]].astype(np.float64)
+        values -= values.sum(axis=0) / max(len(values), 1)
+        # No axis varies less than the noise, which is 1, however few cells show it.
+        variances, axes = np.linalg.eigh(values.T @ values / max(len(values), 1))
+        variances = np.maximum(variances, 1)
+        wanted = variances**constants.MATCHING_POWER
+        blocks.append(axes * np.sqrt(max(fraction, 1e-3) * wanted / wanted.sum() / variances) @ axes.T)
+    return linalg.block_diag(*blocks).astype(np.float32)
+
+
+def _learn(
+    pending: Sequence[Correction],
+    readings: Sequence[Readings],
+    batches: Mapping[str, Batches],
+    anchors: Sequence[Readings],
+    rng: np.random.Generator,
+) -> Correction:
+    """The first of the `pending` corrections, with the batches that it lacks."""
+    correction = pending[0]
+    assert correction.metric is not None
+    members = batches[correction.key].members()
+    samples = _sample_batches(
+        readings, {name: members[name] for name in members if name not in correction.moves}, rng
+    )
+    chosen = np.concatenate(list(samples.values()))
+    sampled = [each.pick(chosen) for each in readings]
+    # What the stored corrections will remove must not be learned a second time.
+    apply_corrections(pending, sampled, [each.pick(chosen) for each in batches.values()])
+    pool = complete_readings(list(map(_stack, anchors, sampled)) if anchors else sampled, rng)
+
+    moves = dict(correction.moves)
+    unmatched = []
+    n_done = len(pool[0].values) - len(chosen)
+    for name in progress(samples, "Correcting batches"):
+        cells = n_done + np.arange(len(samples[name]))
+        others = joint_sample(presence(pool)[:n_done], rng.permutation(n_done), 2 * constants.MATCHED_CELLS)
+        moves[name], is_matched = learn_moves(
+            [each.pick(cells) for each in pool],
+            [each.pick(np.flatnonzero(others)) for each in pool],
+            correction.metric,
+            rng,
+        )
+        apply_moves(moves[name], pool, cells, correction.metric)
+        n_done += len(cells)
+        if not is_matched:
+            unmatched.append(name)
+    if unmatched:
+        logger.warning(
+            "In obs[%r], %s could not be matched to the other cells, and stayed uncorrected: too few cells, "
+            "or no cell type in common.",
+            *(correction.key, preview(unmatched)),
+        )
+    return replace(correction, moves=moves)
+
+
+def _sample_batches(
+    readings: Sequence[Readings], members: Mapping[str, np.ndarray], rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Some cells of each batch; fewer where there are very many batches."""
+    present = presence(readings)
+    most = np.clip(constants.JOINT_CELLS // len(members), constants.COARSE_CELLS, constants.MATCHED_CELLS)
+    return {
+        name: cells[joint_sample(present[cells], rng.permutation(len(cells)), most)]
+        for name, cells in members.items()
+    }
+
+
+def _stack(anchors: Readings, cells: Readings) -> Readings:
+    return replace(
+        cells,
+        values=np.vstack([anchors.values, cells.values]),
+        precision=np.concatenate([anchors.precision, cells.precision]),
+        panel=np.concatenate([anchors.panel, cells.panel]),
+    )

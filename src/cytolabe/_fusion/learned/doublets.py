@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-_LANDMARKS = 256  # enough for a bump on each pair of some twenty cell types
-_DOUBLET_ODDS = 0.05  # the usual rate of a droplet run
-_RIDGE = 0.1  # keeps the fit finite where doublets and cells do not overlap
+from . import constants
+
 _CELLS_AT_ONCE = 2**10
 
 
@@ -29,13 +28,13 @@ class DoubletClassifier:
         scores = np.concatenate(
             [_bumps(part, self.landmarks, self.width) @ self.coefficients for part in parts]
         )
-        return scores + self.intercept + np.log(_DOUBLET_ODDS)
+        return scores + self.intercept + np.log(constants.DOUBLET_ODDS)
 
 
 def learn_doublets(cells: np.ndarray, doublets: np.ndarray, rng: np.random.Generator) -> DoubletClassifier:
     """Fit on the coordinates of real cells, and of as many made-up doublets."""
     points = np.vstack([cells, doublets]).astype(np.float64)
-    landmarks = rng.permutation(points)[:_LANDMARKS]
+    landmarks = rng.permutation(points)[: constants.DOUBLET_LANDMARKS]
     width = float(np.sqrt(cells.var(axis=0).sum()))
     is_doublet = np.arange(len(points)) >= len(cells)
     design = np.column_stack([_bumps(points, landmarks, width), np.ones(len(points))])
@@ -44,8 +43,8 @@ def learn_doublets(cells: np.ndarray, doublets: np.ndarray, rng: np.random.Gener
     for _ in range(6):
         probability = special.expit(design @ coefficients)
         weighted = design * np.sqrt(probability * (1 - probability))[:, None]
-        gradient = design.T @ (is_doublet - probability) - _RIDGE * coefficients
-        curvature = weighted.T @ weighted + _RIDGE * np.eye(len(coefficients))
+        gradient = design.T @ (is_doublet - probability) - constants.DOUBLET_RIDGE * coefficients
+        curvature = weighted.T @ weighted + constants.DOUBLET_RIDGE * np.eye(len(coefficients))
         coefficients += np.linalg.solve(curvature, gradient)
     return DoubletClassifier(landmarks.astype(np.float32), width, coefficients[:-1], float(coefficients[-1]))
 

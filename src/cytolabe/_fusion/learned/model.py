@@ -11,52 +11,40 @@ from ..gaussian.evidence import Evidence, Prior
 from ..gaussian.posterior import solve
 from ..gaussian.regression import Regression
 from ..gaussian.result import Fusion, Sensor
+from . import constants
+from .anchors import Anchors
+from .batches import Correction
+from .borrowing import add_borrowed
 from .doublets import DoubletClassifier
 from .sensor.embedding import Embedding
 from .sensor.readings import Readings
-
-_STEPS_PER_DOUBLING = 8
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """What turns one modality's matrix into readings in the reference batch.
-
-    Attributes
-    ----------
-    anchors
-        Readings from the reference batch, to which a new batch is aligned.
-    """
-
-    embedding: Embedding
-    anchors: np.ndarray
-    batch_names: np.ndarray
-    batch_offsets: np.ndarray
 
 
 @dataclass(frozen=True)
 class Model:
     """Modality `m` reads `means[m] + observations[m] @ state + noise`.
 
-    `state @ scaling` suits a neighbour search.
+    `state @ scaling` suits a neighbour search. `corrections` has one entry for each batch key.
     """
 
     names: list[str]
-    calibrations: list[Calibration]
+    embeddings: list[Embedding]
     means: list[np.ndarray]
     observations: list[np.ndarray]
     prior: Prior
     scaling: np.ndarray
+    anchors: Anchors
+    corrections: list[Correction]
     doublets: DoubletClassifier | None
 
     @property
     def normalizes(self) -> bool:
         """Whether any modality is read as counts."""
-        return any(each.embedding.normalizes for each in self.calibrations)
+        return any(each.normalizes for each in self.embeddings)
 
     def embedding(self, name: str) -> Embedding:
         """What was learned about this modality on its own."""
-        return self.calibrations[self.names.index(name)].embedding
+        return self.embeddings[self.names.index(name)]
 
     def decoder(self, name: str) -> Regression:
         """A new measurement of the modality's features, of typical depth, given `observation @ state`."""
@@ -112,12 +100,18 @@ class Model:
     def for_neighbors(self, states: np.ndarray, evidence: Sequence[Evidence]) -> np.ndarray:
         """The points among which the neighbours of cells with these states and this evidence are sought."""
         scaled = self.scale(states)
-        if scaled.shape[1] > 3:  # with fewer axes, length is too much of what there is to know
-            scaled /= np.maximum(np.sqrt(np.einsum("ni,ni->n", scaled, scaled)), 1e-30)[:, None]
+        if scaled.shape[1] <= constants.FEW_AXES:
+            return scaled
+        lenders = self.evidence(self.anchors.readings)
+        add_borrowed(scaled, evidence[: len(lenders)], lenders, self.anchors.can_lend, self._scaled_states)
+        scaled /= np.maximum(np.sqrt(np.einsum("ni,ni->n", scaled, scaled)), 1e-30)[:, None]
         return scaled
+
+    def _scaled_states(self, evidence: Sequence[Evidence]) -> np.ndarray:
+        return self.scale(solve(self.prior, evidence).mean)
 
 
 def _on_grid(precisions: np.ndarray) -> np.ndarray:
     """Round by at most 4%, so that cells share covariances and few have to be factorised."""
-    steps = np.rint(_STEPS_PER_DOUBLING * np.log2(np.where(precisions > 0, precisions, 1)))
-    return np.where(precisions > 0, np.exp2(steps / _STEPS_PER_DOUBLING), 0)
+    steps = np.rint(constants.STEPS_PER_DOUBLING * np.log2(np.where(precisions > 0, precisions, 1)))
+    return np.where(precisions > 0, np.exp2(steps / constants.STEPS_PER_DOUBLING), 0)

@@ -1,17 +1,15 @@
 """The state space that several modalities' readings span together."""
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 from scipy import linalg
 
 from ..gaussian.evidence import matrix_power
+from . import constants
+from .layout import presence, side_by_side, spans_of
+from .links import linked_correlation
 from .sensor.readings import Readings
-
-_LEAST_VARIANCE = 0.1
-_UNCONFIRMED_WEIGHT = 0.05
-_VARIANCE_POWER = 0.4
 
 
 def learn_state_space(
@@ -22,39 +20,30 @@ def learn_state_space(
     Returns each modality's mean reading and observation matrix, and the prior variance of each state axis,
     in units of a typical cell's noise.
     """
-    noise = np.column_stack(
-        [
-            np.divide(1, each.precision, out=np.zeros(len(each.precision)), where=each.precision > 0)
-            for each in readings
-        ]
-    )
+    measured = presence(readings)
+    precisions = np.column_stack([each.precision for each in readings])
+    noise = np.divide(1, precisions, out=np.zeros(precisions.shape), where=measured)
     weights = 1 / np.maximum(noise.max(axis=1), 1)
-    measured = noise.T > 0
 
-    means, totals, signals = [], [], []
-    for each, rows, own_noise in zip(readings, measured, noise.T, strict=True):
+    means = []
+    totals = []
+    noises = []
+    for each, rows, own_noise in zip(readings, measured.T, noise.T, strict=True):
         mean, total = _moments(each.values[rows], weights[rows])
+        mean_noise = np.eye(len(total)) * (weights @ own_noise) / max(weights[rows].sum(), 1e-300)
+        has_signal = np.linalg.eigvalsh(total - mean_noise).max(initial=0) > _by_chance(rows.sum())
         means.append(mean)
-        own = total - np.eye(len(total)) * (weights @ own_noise) / max(weights[rows].sum(), 1e-300)
-        has_signal = np.linalg.eigvalsh(own).max(initial=0) > _by_chance(rows.sum())
         totals.append(total * has_signal)
-        signals.append(own * has_signal)
-    signal = linalg.block_diag(*signals)
-    ends = np.cumsum([len(mean) for mean in means])
-    spans = [slice(end - len(mean), end) for end, mean in zip(ends, means, strict=True)]
-    for one, other in combinations(range(len(readings)), 2):
-        rows = measured[one] & measured[other]
-        correlation = _correlation(readings[one].values[rows], readings[other].values[rows], weights[rows])
-        cross = matrix_power(totals[one], 0.5) @ correlation @ matrix_power(totals[other], 0.5)
-        signal[spans[one], spans[other]], signal[spans[other], spans[one]] = cross, cross.T
+        noises.append(mean_noise * has_signal)
+    spans = spans_of(readings)
+    signal = _join(side_by_side(readings), measured, weights, totals, spans) - linalg.block_diag(*noises)
 
     variances, axes = np.linalg.eigh(signal)
     # A weak axis within one modality has passed that modality's own test; across two it is likely chance.
     within_one = np.max([(axes[span] ** 2).sum(axis=0) for span in spans], axis=0) > 0.8
-    fewest = min((rows.sum() for rows in measured if rows.any()), default=1)
-    kept = np.flatnonzero(variances > np.where(within_one, _LEAST_VARIANCE, _by_chance(fewest)))[::-1][
-        :n_dims
-    ]
+    fewest = min((count for count in measured.sum(axis=0) if count), default=1)
+    least = np.where(within_one, constants.LEAST_VARIANCE, _by_chance(fewest))
+    kept = np.flatnonzero(variances > least)[::-1][:n_dims]
     return means, [axes[span, kept] for span in spans], variances[kept]
 
 
@@ -70,22 +59,49 @@ def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
     return mean, scaled.T @ scaled
 
 
-def _correlation(one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The correlation of two whitened readings, without the canonical pairs that chance would give."""
-    n_rows, (left, right) = len(weights), (one.shape[1], other.shape[1])
-    if n_rows <= left + right or not left * right:
-        return np.zeros((left, right))
-    covariance = _moments(np.hstack([one, other]), weights)[1]
-    whiten_left, whiten_right = (
-        matrix_power(covariance[:left, :left], -0.5),
-        matrix_power(covariance[left:, left:], -0.5),
-    )
-    u, canonical, vt = np.linalg.svd(
-        whiten_left @ covariance[:left, left:] @ whiten_right, full_matrices=False
-    )
-    a, b = left / n_rows, right / n_rows
-    chance = np.sqrt(a * (1 - b)) + np.sqrt(b * (1 - a))
-    return u * np.where(canonical > chance, canonical, 0) @ vt
+def _join(
+    values: np.ndarray,
+    measured: np.ndarray,
+    weights: np.ndarray,
+    totals: Sequence[np.ndarray],
+    spans: Sequence[slice],
+) -> np.ndarray:
+    """The covariance of all readings, from each modality's own.
+
+    Each modality in turn is regressed on the earlier ones. So the result is a valid covariance whichever
+    cells have which assays, and two assays that never meet are independent given those that link them.
+    """
+    covariance = linalg.block_diag(*totals)
+    values = np.nan_to_num(values)
+    identity = np.eye(len(covariance))
+    shared = measured.T.astype(float) @ measured
+    waiting = [index for index, total in enumerate(totals) if total.any()]
+    joined: list[int] = []
+    while waiting:
+        new = max(waiting, key=lambda index: shared[index, joined or [index]].max())
+        waiting.remove(new)
+        # Both are linear maps from all readings side by side.
+        unexplained = identity[spans[new]]
+        used = identity[:0]
+        left_over = totals[new]
+        rows = measured[:, new]
+        for earlier in sorted(joined, key=lambda index: -shared[new, index]):
+            if (both := rows & measured[:, earlier]).sum() < constants.CELLS_PER_LINKED_AXIS:
+                continue
+            rows = both
+            novel = identity[spans[earlier]]
+            novel = novel - novel @ covariance @ used.T @ matrix_power(used @ covariance @ used.T, -1) @ used
+            spread = novel @ covariance @ novel.T
+            sample = _moments(values[rows] @ np.vstack([unexplained, novel]).T, weights[rows])[1]
+            link = matrix_power(left_over, 0.5) @ linked_correlation(sample, left_over, spread, rows.sum())
+            unexplained = unexplained - link @ matrix_power(spread, -0.5) @ novel
+            left_over = left_over - link @ link.T
+            used = np.vstack([used, novel])
+        cross = (identity[spans[new]] - unexplained) @ covariance
+        covariance[spans[new]] += cross
+        covariance[:, spans[new]] += cross.T
+        joined.append(new)
+    return covariance
 
 
 def neighbour_metric(
@@ -103,6 +119,6 @@ def neighbour_metric(
         confirmed = cross @ np.linalg.solve(others * variances @ others.T + np.eye(len(others)), cross.T)
         signal = own * variances @ own.T
         whiten = matrix_power(signal, -0.5)
-        target = matrix_power(confirmed + _UNCONFIRMED_WEIGHT * signal, _VARIANCE_POWER)
+        target = matrix_power(confirmed + constants.UNCONFIRMED_WEIGHT * signal, constants.VARIANCE_POWER)
         metric += fraction * own.T @ whiten @ target @ whiten @ own
     return matrix_power(metric, 0.5)

@@ -1,0 +1,83 @@
+"""The constants that shape how assays' readings are joined, each with its reason."""
+
+# The shared state.
+
+# Cells of each modality, and of each pair of them, that the state is learned from: variances to 0.5%.
+JOINT_CELLS = 100_000
+# In units of a typical cell's noise: a weaker axis tells next to nothing about any one cell.
+LEAST_VARIANCE = 0.1
+# Cell states have heavier tails than a Gaussian, so a prior of their exact variance pulls rare ones in too
+# far. This much more variance, in units of a typical cell's noise, keeps predictive regions true.
+PRIOR_SLACK = 2.0
+# Precisions are rounded by at most 4%, so that cells share covariances and few have to be factorised.
+STEPS_PER_DOUBLING = 8
+
+# The metric in which neighbours are sought.
+
+# What only one modality sees is more often technical than what another confirms.
+UNCONFIRMED_WEIGHT = 0.05
+# A low power of the variances keeps the largest axes from hiding the rest.
+VARIANCE_POWER = 0.4
+# With this many axes or fewer, length is too much of what there is to know for rows to be scaled to 1.
+FEW_AXES = 3
+
+# Links between modalities.
+
+# The usual rule for a regression: with fewer cells for each axis, it fits their noise.
+CELLS_PER_LINKED_AXIS = 10
+# Fewer shared cells could link no more than the largest cell types, and could not show a wrong pairing.
+FEWEST_LINKING_CELLS = 50
+# How often unrelated modalities may pass as linked. Real links lie many orders of magnitude beyond it.
+CHANCE_OF_FALSE_LINK = 1e-4
+
+# Batches.
+
+# Cells of a batch that its shifts are learned from; they are compared with twice as many.
+MATCHED_CELLS = 2000
+# The shift of a whole batch needs fewer cells, and is found in several rounds.
+COARSE_CELLS = 500
+COARSE_ROUNDS = 4
+# Two cells are a pair if each is among the other's nearest, this many.
+PARTNERS = 10
+# Between raw readings (1), where the largest axes decide alone, and whitened ones (0), where noise does.
+MATCHING_POWER = 0.7
+# A pair at twice the usual distance counts exp(-this) as much: it probably joins two different types.
+MISMATCH_DECAY = 3.0
+# Below this share of the cells' variance, what paired cells have in common could come from a single type.
+CONFIRMING_SHARE = 1 / 3
+# Two searches that end at the same shift differ by a few percent; one that matches more types, by far more.
+CLEARLY_BETTER = 1.25
+# About the number of lineages in a tissue. Finer states would pair subtypes that only one batch holds.
+STATES = 10
+# In cells: a state with no more good pairs than this keeps mostly the shift of its whole batch.
+STATE_SHRINKAGE = 0.5
+# A state's weight in a cell's shift falls with this power of their squared distance, so an outlier, such as
+# a cell of a rare type, takes an even blend and is not torn from its like.
+STATE_SHARPNESS = 4
+# A direction in which a state's cells vary this many times as much as on average is taken for biology.
+PROTECTED_VARIANCE = 2.0
+# Spreads are compared within clusters so small that each holds one type, which rescaling leaves in place.
+CLUSTERS = 80
+CELLS_PER_CLUSTER = 40
+# In cells: about as many as it takes to show the covariance of a reading's 50 axes.
+SPREAD_SHRINKAGE = 100
+# A batch with fewer cells of a modality is left as it is: its shift would be mostly their own noise.
+FEWEST_BATCH_CELLS = 6
+
+# Cells that lack an assay, and new batches.
+
+# Cells that a fit keeps, of each modality and pair: a type that is one in 200 has a full set of lenders.
+ANCHORS = 3000
+# A cell borrows from this many similar anchors, as many as scanpy takes for neighbours.
+LENDERS = 15
+# The share of their spread that it takes on. With none, cells that lack the assay are each other's only
+# neighbours; with all of it, they stray from their type.
+BORROWED_SPREAD = 0.7
+
+# Doublets.
+
+MADE_UP_DOUBLETS = 3000  # about ten for each of the classifier's coefficients
+FEWEST_CELLS_FOR_DOUBLETS = 100  # fewer give sums that repeat the same cells
+DOUBLET_LANDMARKS = 256  # enough for a bump on each pair of some twenty cell types
+DOUBLET_ODDS = 0.05  # the usual rate of a droplet run
+DOUBLET_RIDGE = 0.1  # keeps the fit finite where doublets and cells do not overlap

@@ -1,0 +1,137 @@
+"""How one batch's cells lie shifted from others, judged by pairs of mutual nearest neighbours.
+
+Pairs need not be a fair sample of either side, so the two may hold any mix of cell types.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..._numerics.kmeans import kmeans
+from ..._numerics.moments import group_means, squared_norms
+from ..._numerics.neighbors import nearest
+from ..._numerics.sampling import sample
+from . import constants
+from .layout import directions
+
+
+class Pairs(NamedTuple):
+    """The positions of paired cells on each side, and how many cells' worth of evidence each pair is."""
+
+    cells: np.ndarray
+    partners: np.ndarray
+    weights: np.ndarray
+
+
+class Match(NamedTuple):
+    """One shift for a whole batch, and the variance that the paired cells have in common under it."""
+
+    shift: np.ndarray
+    shared_variance: float
+
+
+def batch_shift(points: np.ndarray, others: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    """The shift of all `points` from `others`; None if the two seem to have no cell type in common."""
+    points = points[sample(len(points), rng, constants.COARSE_CELLS)]
+    others = others[sample(len(others), rng, 2 * constants.COARSE_CELLS)]
+    variance = max(points.var(axis=0).sum(), others.var(axis=0).sum())
+    # From no shift, unequal mixes of types do not mislead. From the means, a shift of any length is found.
+    near = _settle(points, others, np.zeros(points.shape[1], np.float32))
+    far = _settle(points, others, points.mean(axis=0) - others.mean(axis=0))
+    # Some shift lays any one type on any other. Only the true one lays several types on their like.
+    confirming = constants.CONFIRMING_SHARE * variance
+    if far.shared_variance > max(confirming, constants.CLEARLY_BETTER * near.shared_variance):
+        return far.shift
+    is_short = near.shift @ near.shift <= variance
+    return near.shift if is_short or near.shared_variance > confirming else None
+
+
+def find_centres(points: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """The centres of as many clusters as there are cells for."""
+    return kmeans(points, min(len(points) // constants.CELLS_PER_CLUSTER + 1, most), rng).centres
+
+
+def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Points x centres. An axis that is NaN in a point, or in the centres, is left out."""
+    seen = ~np.isnan(points) & ~np.isnan(centres[0])
+    points = np.where(seen, points, 0)
+    centres = np.nan_to_num(centres)
+    return squared_norms(points)[:, None] - 2 * points @ centres.T + seen @ centres.T**2
+
+
+def state_memberships(points: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Points x states, each row summing to 1."""
+    closeness = -constants.STATE_SHARPNESS * np.log(np.maximum(squared_distances(points, states), 1e-12))
+    return special.softmax(closeness, axis=1).astype(np.float32)
+
+
+def state_shifts(
+    points: np.ndarray, others: np.ndarray, shift: np.ndarray, memberships: np.ndarray
+) -> np.ndarray:
+    """A shift for each state, drawn towards the batch's `shift`; `memberships` is points x states."""
+    center = others.mean(axis=0)
+    pairs = _mutual_pairs(directions(points - shift - center), directions(others - center))
+    gaps = points[pairs.cells] - others[pairs.partners]
+    shift = np.average(gaps, axis=0, weights=pairs.weights)
+    design = memberships[pairs.cells]
+    weighted = design.T * pairs.weights
+    ridge = constants.STATE_SHRINKAGE * np.eye(design.shape[1])
+    deviations = np.linalg.solve(weighted @ design + ridge, weighted @ (gaps - shift))
+    return shift + np.array(
+        [_damp(each, points, weights) for each, weights in zip(deviations, memberships.T, strict=True)]
+    )
+
+
+def local_covariances(points: np.ndarray, others: np.ndarray, centres: np.ndarray) -> list[np.ndarray]:
+    """Each side's covariance within the clusters, taken in the mix of clusters that both sides have."""
+    labels = [squared_distances(each, centres).argmin(axis=1) for each in (points, others)]
+    freedoms = np.array([np.bincount(each, minlength=len(centres)) - 1 for each in labels]).clip(0)
+    shared = freedoms.min(axis=0)
+    scatters = []
+    for values, own, freedom in zip((points, others), labels, freedoms, strict=True):
+        residuals = values - group_means(values, own)[own]
+        scatters.append(residuals.T * (shared / np.maximum(freedom, 1))[own] @ residuals)
+    # Few cells show no difference: both sides are drawn towards one covariance.
+    usual = np.diag(np.diag(scatters[0] + scatters[1])) / max(2 * shared.sum(), 1) + 1e-12 * np.eye(
+        len(centres.T)
+    )
+    return [each + constants.SPREAD_SHRINKAGE * usual for each in scatters]
+
+
+def _damp(deviation: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Drop what lies along the directions in which the state's own cells, and those around it, differ most.
+
+    A gap in such a direction more likely means that two related types were paired.
+    """
+    centred = points - np.average(points, axis=0, weights=weights)
+    variances, axes = np.linalg.eigh(centred.T * weights ** A[0] @ centred)
+    relative = variances / max(constants.PROTECTED_VARIANCE * variances.mean(), 1e-12)
+    return axes @ (deviation @ axes / (1 + relative**2))
+
+
+A = [1]
+
+
+def _settle(points: np.ndarray, others: np.ndarray, shift: np.ndarray) -> Match:
+    """Refine a shift until the pairs coincide on average."""
+    for _ in range(constants.COARSE_ROUNDS):
+        pairs = _mutual_pairs(points - shift, others)
+        shares = (pairs.weights / pairs.weights.sum()).astype(np.float32)
+        own = points[pairs.cells]
+        theirs = others[pairs.partners]
+        shift = shares @ (own - theirs)
+    return Match(shift, shares @ ((own - shares @ own) * theirs).sum(axis=1))
+
+
+def _mutual_pairs(points: np.ndarray, others: np.ndarray) -> Pairs:
+    forward = nearest(others, points, constants.PARTNERS)
+    backward = nearest(points, others, constants.PARTNERS)
+    reach = backward.distances[forward.indices, -1]
+    cells, ranks = np.nonzero((forward.distances <= reach) | np.isclose(forward.distances, reach, 1e-4, 1e-3))
+    partners = forward.indices[cells, ranks]
+    distances = forward.distances[cells, ranks] ** 2
+    weights = np.exp(-constants.MISMATCH_DECAY * (distances / max(np.median(distances), 1e-12) - 1))
+    # A cell counts once, however many partners it has.
+    weights /= np.maximum(np.bincount(cells)[cells], np.bincount(partners)[partners])
+    return Pairs(cells, partners, weights)
