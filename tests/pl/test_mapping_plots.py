@@ -136,7 +136,7 @@ def test_one_end_of_the_colour_scale(painted, limit, expected):
 
 def test_a_colour_bar_tells_close_ends_apart(painted):
     painted.X = painted.X + 1000
-    (bar,) = cyl.pl.virtual_embryo(painted, "front").child_axes
+    (bar,) = cyl.pl.virtual_embryo(painted, "front", vmin=1000).child_axes
     assert [label.get_text() for label in bar.get_yticklabels()] == ["1000", "1001"]
 
 
@@ -147,7 +147,7 @@ def test_a_position_ellipse_has_the_posteriors_moments_on_its_own_slide(embryo):
     cyl.tl.map_to_atlas(adata, half, temperature=0.1, library_key="slide")
     dots, ellipse = cyl.pl.ellipses(adata, "cell7", sigmas=1).collections
     posterior, _ = calibrated(adata, read_map(adata, "atlas"), np.array([7]), known=None, mass=0.9)
-    weights = posterior.dense()[0] * (half.obs["slide"] == adata.obs["atlas_library"].iloc[7])
+    weights = posterior.rows()[0] * (half.obs["slide"] == adata.obs["atlas_library"].iloc[7])
     points = np.asarray(dots.get_offsets())
     np.testing.assert_allclose(ellipse.get_offsets()[0], np.average(points, 0, weights), rtol=1e-4)
     variances = np.linalg.eigvalsh(np.cov(points.T, aweights=weights, bias=True))

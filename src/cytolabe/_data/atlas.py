@@ -107,6 +107,6 @@ def per_site(atlas: Data, given: str | ArrayLike | None, name: str) -> np.ndarra
 
 def on_sites(atlas: AnnData, values: np.ndarray | None, var: pd.DataFrame) -> AnnData:
     """Values at the sites, with copies of the atlas's `obs`, `obsm` and image."""
-    uns = {key: deepcopy(atlas.uns[key]) for key in ("spatial", "spatialdata_attrs") if key in atlas.uns}
+    uns = {key: deepcopy(atlas.uns[key]) for key in ("spatial", "spatialdata_attrs", "orientation") if key in atlas.uns}
     obsm = {name: value.compute() if is_dask(value) else value.copy() for name, value in atlas.obsm.items()}
     return AnnData(values, obs=atlas.obs.copy(), var=var, obsm=obsm, uns=uns)

@@ -40,7 +40,7 @@ def counts_behind(assay: Assay, adata: AnnData, groups: np.ndarray | None = None
     if assay.scale.kind == "counts":
         return assay
     candidates = [assay]
-    for what, holder, stored in _usual_places(adata, assay.what):
+    for what, holder, stored in usual_places(adata, assay.what):
         symbols = assay.gene_symbols if assay.gene_symbols in holder.var else None
         candidates.append(Assay.survey(adata, holder, stored, what, gene_symbols=symbols, groups=groups))
         if candidates[-1].scale.kind == "counts":
@@ -49,7 +49,8 @@ def counts_behind(assay: Assay, adata: AnnData, groups: np.ndarray | None = None
     return max(usable, key=lambda each: each.scale.is_exact, default=None)
 
 
-def _usual_places(adata: AnnData, what: str) -> Iterator[tuple[str, Any, Any]]:
+def usual_places(adata: AnnData, what: str) -> Iterator[tuple[str, Any, Any]]:
+    """Where else counts are kept: the name of each place, what holds its `var`, and its matrix."""
     for layer in adata.layers:
         if layer is not None and _COUNT_LAYER.fullmatch(layer):
             yield f"{what}.layers[{layer!r}]", adata, select_matrix(adata, layer, what)

@@ -31,7 +31,8 @@ def row_blocks(matrix: Any, description: str = "Reading") -> Iterator[tuple[slic
         return
     with progress(None, description, total=matrix.shape[0]) as bar:
         for start, band in _bands(matrix):
-            n_rows, step = band.shape[0], _block_rows(band)
+            n_rows = band.shape[0]
+            step = _block_rows(band)
             for first in range(0, n_rows, step):
                 last = min(first + step, n_rows)
                 in_one_piece = step >= n_rows and sparse.issparse(band)
@@ -75,12 +76,15 @@ def reduce_row_blocks(
 
 def block_tasks(function: Callable[..., Any], matrix: Any, *per_row: Any) -> list[tuple[slice, Any]]:
     """What `map_row_blocks` computes for a Dask matrix; a block is one or more whole chunks of rows."""
-    step, starts = _block_rows(matrix), [0]
+    step = _block_rows(matrix)
+    starts = [0]
     edges = np.cumsum([0, *matrix.chunks[0]]).tolist()
     for chunk in range(1, len(edges) - 1):
         if edges[chunk + 1] - edges[starts[-1]] > step and edges[starts[-1]] < edges[chunk] < edges[-1]:
             starts.append(chunk)
-    chunks, call, tasks = matrix.to_delayed(), shared(functools.partial(_call_on_chunks, function)), []
+    chunks = matrix.to_delayed()
+    call = shared(functools.partial(_call_on_chunks, function))
+    tasks = []
     for first, last in zip(starts, [*starts[1:], len(chunks)], strict=True):
         rows = slice(edges[first], edges[last])
         tasks.append((rows, task(call, chunks[first:last].tolist(), *(values[rows] for values in per_row))))
@@ -95,7 +99,8 @@ def _bands(matrix: Any) -> Iterator[tuple[int, Any]]:
     if getattr(matrix, "format", None) != "csc":
         yield 0, sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
         return
-    (n_rows, n_columns), height = matrix.shape, _rows_within(settings.memory // 4, matrix)
+    (n_rows, n_columns) = matrix.shape
+    height = _rows_within(settings.memory // 4, matrix)
     if height >= n_rows:
         yield 0, sparse.csr_array(matrix if sparse.issparse(matrix) else matrix.to_memory())
         return

@@ -14,6 +14,7 @@ _EXACT_SHARE = 0.9  # of the rows; a few are too deep, or have too few genes, fo
 _FIXED_TOTAL = 0.01  # the relative spread of totals that rounding leaves
 _BASES = (np.e, 2.0, 10.0)  # of scanpy and Seurat, of scran, and of older papers
 _LARGEST_LOG = 22.0  # log2 of counts per million stays below 20
+_LARGEST_TOTAL = 1e8  # that anyone scales a row to; undoing a log that was never taken goes far beyond
 _LEAST_TOP_LOG = 3.0  # and the top gene of a normalised cell goes above this
 _MOST_DECIMALS = 4  # that a table keeps when it rounds away what a count is worth
 _MOST_GRADES = 10
@@ -52,7 +53,8 @@ def recognise(sample: Block, *, may_be_graded: bool = True) -> Scale:
         for base in _BASES:
             linear = undo_log(rows[is_logged], base)
             linear_total, is_fixed = _typical_total(linear)
-            if (is_exact := _are_multiples(linear)) or is_fixed:
+            is_exact = _are_multiples(linear)
+            if (is_exact or is_fixed) and linear_total <= _LARGEST_TOTAL:
                 is_mixed = not is_logged.all()
                 return Scale("logged", linear_total, is_fixed, base, is_exact=is_exact, is_mixed=is_mixed)
     return _by_shape(rows, total, has_fixed_total)

@@ -118,8 +118,11 @@ def _smallest_count(values: np.ndarray, lowest: float, most: int) -> int:
 
 @compiled_with_nan
 def _are_whole(values: np.ndarray, factor: float, tolerance: float) -> bool:
+    n_sure = 0
     for value in values:
         count = value * factor
-        if count < _LARGEST_SURE_COUNT and abs(count - np.rint(count)) > tolerance * count:
-            return False
-    return True
+        if count < _LARGEST_SURE_COUNT:
+            if abs(count - np.rint(count)) > tolerance * count:
+                return False
+            n_sure += 1
+    return 2 * n_sure > len(values)

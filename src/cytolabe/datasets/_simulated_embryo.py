@@ -13,7 +13,8 @@ from ._modalities import combine
 _SEMI_AXES = np.array([200.0, 72.0, 75.0])  # in micrometres
 _PATTERNS = ("gap", "pair_rule", "dv", "gap", "patch", "dv")
 _BACKGROUND = 0.03
-_PROTEIN_BACKGROUND, _PROTEIN_COUNTS = 0.15, 30
+_PROTEIN_BACKGROUND = 0.15
+_PROTEIN_COUNTS = 30
 _GAMMA_SHAPE = 10.0  # of the cell-to-cell variation that is not counting noise
 
 
@@ -80,7 +81,8 @@ def simulated_embryo(
     output = abundance[~is_flat] @ patterns[~is_flat]
     relative_output = output / output.mean()
     abundance *= depth / (abundance @ patterns.mean(axis=1))
-    origin, size = generator.integers(n_sites, size=n_cells), generator.lognormal(0, 0.35, n_cells)
+    origin = generator.integers(n_sites, size=n_cells)
+    size = generator.lognormal(0, 0.35, n_cells)
     rates = patterns.T * abundance
     rates[:, is_flat] *= relative_output[:, None]
     counts = _counts(rates, origin, size, generator)
@@ -114,7 +116,8 @@ def simulated_embryo(
     )
     counts = _counts(_PROTEIN_COUNTS * levels, origin, generator.lognormal(0, 0.35, n_cells), generator)
     mdata = combine({"rna": adata, "protein": AnnData(counts, obs=adata.obs[[]], var=proteins)})
-    mdata.obs["true_site"], mdata.obsm["true_position"] = adata.obs["true_site"], adata.obsm["true_position"]
+    mdata.obs["true_site"] = adata.obs["true_site"]
+    mdata.obsm["true_position"] = adata.obsm["true_position"]
     stained = AnnData(_measured(levels, generator), obs=atlas.obs[[]], var=proteins)
     return mdata, concat([atlas, stained], axis=1, merge="first")
 

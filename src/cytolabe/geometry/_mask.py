@@ -51,12 +51,15 @@ def from_mask(
             "No site falls inside the mask. Check that it holds any tissue, `invert` and `n_sites`."
         )
     points = np.column_stack([axis[indices] for axis, indices in zip(ticks, chosen, strict=True)])
-    return from_points(points * positive("pixel_size", pixel_size))
+    sites = from_points(points * positive("pixel_size", pixel_size))
+    sites.uns["orientation"] = np.array(["x", "y", "z"][: inside.ndim], object)  # or plots would turn y down
+    return sites
 
 
 def _read(path: str | PathLike, invert: bool) -> np.ndarray:
     """The opaque pixels that are nearer to the image's brightest than to its darkest, or the others."""
     pixels = np.atleast_3d(imread(str(path)))
-    grey, alpha = pixels[..., :3].mean(axis=-1), pixels[..., 3:]
+    grey = pixels[..., :3].mean(axis=-1)
+    alpha = pixels[..., 3:]
     is_opaque = (alpha > alpha.max(initial=0) / 2).all(axis=-1)
     return is_opaque & ((grey > (grey.min() + grey.max()) / 2) != invert)

@@ -80,7 +80,8 @@ def ellipsoid(n_sites: int, *, radii: Sequence[float] = (2.5, 1.0, 1.0)) -> AnnD
     half_axes = np.array([positive("radii", radius) for radius in radii])
     along, around = _golden_lattice(n_sites)
     # Stretching a sphere stretches its patches unequally, so the lattice goes through their running area.
-    edges, middles = np.linspace(0, 1, _N_BANDS + 1), (np.arange(_N_BANDS) + 0.5) / _N_BANDS
+    edges = np.linspace(0, 1, _N_BANDS + 1)
+    middles = (np.arange(_N_BANDS) + 0.5) / _N_BANDS
     areas = np.linalg.norm(
         _on_unit_sphere(*np.meshgrid(middles, middles, indexing="ij")) / half_axes, axis=-1
     )

@@ -10,7 +10,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._data.assay import Assay, Normalize, select_matrix
-from .._data.atlas import coordinates_of
+from .._data.coordinates import coordinates_of
 from .._data.names import as_names, best_match, find_genes, spellings
 from .._runtime.files import drafted
 from .._runtime.messages import logger, preview
@@ -97,7 +97,8 @@ def write_explorer(
     library_key = library_key or projection_param(projected, "library_key")
     tissue = describe_tissue(projected, coordinates, library_key, orientation)
     in_atlas = _atlas_columns(projected, measured, coordinates, spatial_key)[columns]
-    is_measured, reliability = in_atlas >= 0, np.nan_to_num(reliabilities(projected)[columns])
+    is_measured = in_atlas >= 0
+    reliability = np.nan_to_num(reliabilities(projected)[columns])
     if measured is not None and not is_measured.any():
         logger.warning(
             "`measured` has none of the page's genes, so it is left out. It names genes like %s; rename them "
@@ -179,7 +180,9 @@ def _names(projected: AnnData, gene_symbols: str | None, columns: np.ndarray) ->
     ids = as_names(projected.var_names)[columns]
     symbols = spellings(projected, gene_symbols, "projected")[0][columns]
     given = [str(name) for name in symbols.where(symbols.notna() & (symbols != ""), ids)]
-    names, taken, copies = [], set(given), dict.fromkeys(given, 0)
+    names = []
+    taken = set(given)
+    copies = dict.fromkeys(given, 0)
     for name in given:
         copies[name] += 1
         while copies[name] > 1 and f"{name} ({copies[name]})" in taken:

@@ -7,4 +7,5 @@ from ._measurements import measurements as measurements
 from ._separation import separation as separation
 from ._temperature import temperature as temperature
 from ._variance_explained import variance_explained as variance_explained
+from ._verdict import verdict as verdict
 from ._virtual_embryo import virtual_embryo as virtual_embryo

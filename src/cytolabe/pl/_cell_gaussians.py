@@ -61,9 +61,11 @@ class OneCell:
         return self._posterior(flat if self.stands_alone(name) else self.fusion.prior, [name])
 
     def _posterior(self, prior: Prior, names: Sequence[str]) -> Gaussian | None:
-        mean, covariance = prior.mean, of_cells(prior.covariance, np.zeros(1, int))
+        mean = prior.mean
+        covariance = of_cells(prior.covariance, np.zeros(1, int))
         if evidence := [self.fusion.sensor(name).trusted() for name in names]:
-            mean, covariance = solve(prior, evidence).mean, covariances(prior, evidence)
+            mean = solve(prior, evidence).mean
+            covariance = covariances(prior, evidence)
         n_dims = prior.n_dims
         covariance = covariance.reshape(n_dims, n_dims)[np.ix_(self.dims, self.dims)]
         widest = np.diag(flat_prior(self.fusion.evidence).covariance)[self.dims]

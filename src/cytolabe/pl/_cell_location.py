@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from .._data.cells import Cells, find_cells
 from .._store.map import read_map
 from .._store.positions import calibrated
+from ._canvas import Canvas, View
 from ._colors import STAIN
-from ._layout import Layout
+from ._layout import Layout, orientation_of
 from ._panels import GivenAxes, add_colorbar, axes_or_figure, check_panels, tissue_panels, title_tissue
-from ._tissue import Tissue, View
 
 _RING: dict[str, Any] = {
     "markersize": 9,
@@ -68,26 +68,28 @@ def cell_location(
     >>> cyl.tl.map_to_atlas(adata, atlas)
     >>> ax = cyl.pl.cell_location(adata, atlas, "cell0")
     """
-    stored, chosen = read_map(adata, atlas_key), find_cells(adata.obs_names, cells)
+    stored = read_map(adata, atlas_key)
+    chosen = find_cells(adata.obs_names, cells)
     check_panels(ax, len(chosen))
-    layout = Layout(
-        stored.coordinates(atlas), stored.sites.slides, orientation, has_image="spatial" in atlas.uns
-    )
-    tissue, plan = Tissue(layout, view, mirror=mirror), stored.plan.select(chosen)
+    layout = Layout(stored.coordinates(atlas), stored.sites.slides, orientation_of(atlas, orientation))
+    canvas = Canvas(layout, view, mirror=mirror)
+    plan = stored.plan.select(chosen)
     if mass is not None:
         plan, threshold = calibrated(adata, stored, chosen, known=known, mass=mass)
-    axes = tissue_panels(ax, [tissue] * len(chosen), ncols)
-    for panel, cell, row in zip(axes, chosen, plan.dense(), strict=True):
-        scale, is_empty = ScalarMappable(PowerNorm(0.5, 0, row.max()), cmap), stored.empty[cell]
-        shades, note = np.asarray(scale.norm(row)), ""
+    axes = tissue_panels(ax, [canvas] * len(chosen), ncols)
+    for panel, cell, row in zip(axes, chosen, plan.rows(), strict=True):
+        scale = ScalarMappable(PowerNorm(0.5, 0, row.max()), cmap)
+        is_empty = stored.empty[cell]
+        shades = np.asarray(scale.norm(row))
+        note = ""
         if mass is None:
             add_colorbar(panel, scale, "share")
         else:
             is_likely = (row >= min(threshold, row.max())) & ~is_empty
             shades = np.where(is_likely, 0.25 + 0.75 * shades, 0.0)
             note = f"{mass:.0%} set: {is_likely.sum():,} sites"
-        tissue.draw(panel, scale.cmap(shades))
+        canvas.draw(panel, scale.cmap(shades))
         title_tissue(panel, adata.obs_names[cell], ["empty" if is_empty else note], fontsize="medium")
         if not is_empty:
-            panel.plot(*tissue.project(stored.positions[[cell]], stored.cell_slides[[cell]]).T, "o", **_RING)
+            panel.plot(*canvas.project(stored.positions[[cell]], stored.cell_slides[[cell]]).T, "o", **_RING)
     return axes_or_figure(axes)

@@ -16,10 +16,14 @@ UNSTAINED = 0.1
 SCORE_STYLES: dict[str, dict[str, Any]] = {
     "in_sample_r": {"color": "#e8a33d", "label": "mapped on (not evidence)"},
     "held_out_r": {"color": "#4b3a96", "label": "held out"},
+    "attainable_r": {"color": "#2a9d8f", "label": "held out, the atlas's own sites"},
     "shuffled_r": {"color": "#9a9a9a", "label": "held out, shuffled cells"},
 }
 
-PRIOR_COLOR, FUSED_COLOR = "0.55", "0.1"
+_LEAST_RELIABILITY = 0.04  # so that pure noise takes up a fifth of the scale
+
+PRIOR_COLOR = "0.55"
+FUSED_COLOR = "0.1"
 _OKABE_ITO = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 
 
@@ -41,3 +45,12 @@ def color_limits(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # A rare gene still shows, and the rounding errors of a flat one do not.
     flat = low + 1e-4 * abs(low)
     return low, np.select([high > flat, top > flat, low == 0], [high, top, 1], low + abs(low))
+
+
+def expression_limits(
+    values: np.ndarray, reliability: np.ndarray | float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """`color_limits` that do not blow up a slight difference: they span at least a doubling, and more for noise."""
+    low, high = color_limits(values)
+    low = np.where(low > 0, np.minimum(low, high / 2), low)
+    return low, low + (high - low) / np.sqrt(np.maximum(reliability, _LEAST_RELIABILITY))

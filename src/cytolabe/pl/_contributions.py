@@ -8,6 +8,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from .._data.cells import Cells
+from .._data.columns import obs_column
 from .._data.modalities import Data
 from .._store.fused_cells import Dims, check_dims
 from ..get._contributions import contributions as tabulate
@@ -60,9 +61,10 @@ def contributions(
     """
     table = tabulate(data, cells=cells, dims=(), fused_key=fused_key)
     state_axes = check_dims(dims, table.columns.str.startswith("precision_").sum(), default=8)
-    column, by_group = "trace_share" if trace else "share", None
+    column = "trace_share" if trace else "share"
+    by_group = None
     if groupby is not None:
-        if groupby in data.obs and data.obs[groupby].nunique() > _MOST_GROUPS:
+        if obs_column(data, groupby, "groupby").nunique() > _MOST_GROUPS:
             raise ValueError(
                 f"obs[{groupby!r}] has more than {_MOST_GROUPS} groups, too many for a bar each."
             )

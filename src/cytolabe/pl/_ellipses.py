@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from .._data.cells import Cells, find_cells
+from .._data.columns import obs_column
 from .._data.lazy import load_annotations
 from .._data.modalities import Data
-from .._runtime.options import entry
 from .._store.fused_cells import Dims, select_cells
 from ..get._covariance import covariance
 from ._cell_gaussians import OneCell, check_plane
@@ -88,7 +88,7 @@ def ellipses(
     if not len(rows) or max_cells < 1:
         raise ValueError("There is no cell to draw: `cells` is empty, or `max_cells` is below 1.")
     if color is not None:
-        entry(data.obs, "obs", color, "color")
+        obs_column(data, color, "color")
     if atlas_key is None and f"{fused_key}_fit_id" not in data.obs and "atlas_fit_id" in data.obs:
         atlas_key = "atlas"
     if len(rows) == 1 and color is None and atlas_key is None:
@@ -100,10 +100,13 @@ def ellipses(
     if atlas_key is None:
         states = select_cells(data, shown, fused_key)[0].mean
         plane = check_plane(dims, states.shape[1])
-        means, covariances = states[:, plane], covariance(data, cells=shown, dims=plane, fused_key=fused_key)
-        (ax,), labels = make_panels(ax, 1, _INCHES), state_labels(plane)
+        means = states[:, plane]
+        covariances = covariance(data, cells=shown, dims=plane, fused_key=fused_key)
+        (ax,) = make_panels(ax, 1, _INCHES)
+        labels = state_labels(plane)
     else:
-        (ax, shown, means, covariances), labels = position_gaussians(data, shown, atlas_key, ax), ["", ""]
+        (ax, shown, means, covariances) = position_gaussians(data, shown, atlas_key, ax)
+        labels = ["", ""]
     colors, handles = color_by(ax, data, color, shown)
     draw_ellipses(ax, means, covariances, size, colors)
     count = f"{len(shown):,}" if len(shown) == len(rows) else f"{len(shown):,} of {len(rows):,}"

@@ -63,7 +63,8 @@ def fusion_steps(
     >>> cyl.tl.fuse_modalities(adata, noise=adata.uns["noise"], prior=adata.uns["prior"])
     >>> figure = cyl.pl.fusion_steps(adata, order=["rna", "flow", "atac"], truth="truth")
     """
-    size, chosen = Size.of(level, sigmas), OneCell.of(data, cell, dims, fused_key)
+    size = Size.of(level, sigmas)
+    chosen = OneCell.of(data, cell, dims, fused_key)
     names = chosen.modalities if order is None else list(as_names(order).unique())
     steps = [chosen.fused(names[:count]) for count in range(len(names) + 1)]
     state = true_state(data, truth, chosen.row, chosen.fusion.prior.n_dims)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
+from anndata import AnnData
 
+from .._numerics.neighbors import nearest
 from .._spatial.tissue import site_spacing
 
 
@@ -20,16 +21,12 @@ class Layout:
     """
 
     def __init__(
-        self,
-        coordinates: np.ndarray,
-        slides: np.ndarray,
-        orientation: Sequence[str] | None = None,
-        *,
-        has_image: bool = False,
+        self, coordinates: np.ndarray, slides: np.ndarray, orientation: Sequence[str] | None = None
     ) -> None:
         self.n_dims = coordinates.shape[1]
         if orientation is None:
-            orientation = ("x", "-y") if has_image and self.n_dims == 2 else "xyz"[: self.n_dims]
+            is_section = self.n_dims == 2 or (self.n_dims == 3 and not np.ptp(coordinates[:, 2]))
+            orientation = ("x", "-y" if is_section else "y", "z")[: self.n_dims]
         self._axes = _signed_axes(orientation, self.n_dims)
         self._offsets = _slide_offsets(coordinates, slides)
         self.points = self.place(coordinates, slides)
@@ -42,7 +39,7 @@ class Layout:
     def spacing(self) -> float:
         """The typical distance between neighbouring sites."""
         some = self.points[:: -(-len(self.points) // 2000)]
-        return site_spacing(self._tree.query(some, range(1, 9))[0])
+        return site_spacing(nearest(self.points, some, 8).distances)
 
     @cached_property
     def midline(self) -> float:
@@ -56,11 +53,14 @@ class Layout:
         points = self.points[sites]
         if self.n_dims < 3:
             return np.full(len(points), 1.35 * self.spacing)
-        return (1.3 * self._tree.query(points, [7])[0][:, 0]).clip(1.6 * self.spacing, 2.6 * self.spacing)
+        return (1.3 * nearest(self.points, points, 7).distances[:, -1]).clip(
+            1.6 * self.spacing, 2.6 * self.spacing
+        )
 
-    @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self.points, leafsize=32, balanced_tree=False, compact_nodes=False)
+
+def orientation_of(sites: AnnData, given: Sequence[str] | None) -> Sequence[str] | None:
+    """The orientation that was asked for, or else the one that a shape from `geometry` came with."""
+    return sites.uns.get("orientation") if given is None else given
 
 
 def _slide_offsets(coordinates: np.ndarray, slides: np.ndarray) -> np.ndarray:

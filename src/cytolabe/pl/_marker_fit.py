@@ -59,16 +59,18 @@ def marker_fit(
         raise ValueError("There is no marker to draw. Map with markers, or name some in `markers`.")
     table = table.sort_values(["held_out_r", "in_sample_r"], ascending=False)
     (panel,) = make_panels(ax, 1, (max(5, 1 + 0.125 * min(len(table), _MOST_NAMES)), 3.6))
-    ranks, step = np.arange(len(table)), -(-len(table) // _MOST_NAMES)
+    ranks = np.arange(len(table))
+    step = -(-len(table) // _MOST_NAMES)
     panel.axhline(0, color="0.8", linewidth=0.8)
     panel.vlines(ranks, table["held_out_r"], table["in_sample_r"], color="0.85", linewidth=1)
-    handles, marker_size = [], 4 if step == 1 else 2
+    handles = []
+    marker_size = 4 if step == 1 else 2
     for score, style in SCORE_STYLES.items():
-        if table[score].notna().any():
+        if score in table and table[score].notna().any():
             label = f"{style['label']}: mean {table[score].mean():z.2f}"
             handles += panel.plot(ranks, table[score], "o", ms=marker_size, color=style["color"], label=label)
     panel.set_xticks(ranks[::step], [literal(name) for name in table.index[::step]])
     panel.tick_params("x", rotation=90, labelsize="x-small", length=0)
     panel.set_xlim(-1, len(table))
-    finish_panel(panel, "", ["", "r with the atlas"], handles, ncols=3 if len(table) > 60 else 1, **ABOVE)
+    finish_panel(panel, "", ["", "r with the atlas"], handles, ncols=4 if len(table) > 60 else 1, **ABOVE)
     return panel

@@ -67,21 +67,24 @@ def measurements(
     >>> cyl.tl.fuse_modalities(adata, noise=adata.uns["noise"], prior=adata.uns["prior"])
     >>> figure = cyl.pl.measurements(adata, truth="truth")
     """
-    size, stored = Size.of(level, sigmas), read_fusion(data, fused_key)
+    size = Size.of(level, sigmas)
+    stored = read_fusion(data, fused_key)
     row = find_cells(data.obs_names, cell)[0]
-    colors = modality_colors([sensor.name for sensor in stored.fusion.sensors])
+    colors = modality_colors(stored.names)
     names = list(colors if modalities is None else as_names(modalities))
     spreads = [raw_readings(data, stored, name, row, dims) for name in names]
     state = true_state(data, truth, row, stored.fusion.prior.n_dims)
     axes = make_panels(ax, len(names), (3.7, 3.9))
     for panel, name, spread in zip(axes, names, spreads, strict=True):
         target = None if state is None else spread.observation @ state
-        count, labels = len(spread.readings), [literal(label) for label in spread.labels]
+        count = len(spread.readings)
+        labels = [literal(label) for label in spread.labels]
         if not count:
             finish_panel(panel, f"{literal(name)}: no reading")
             continue
         if len(labels) == 1:
-            handles, labels = _draw_strip(panel, spread, size, colors[name], target), ["replicate", *labels]
+            handles = _draw_strip(panel, spread, size, colors[name], target)
+            labels = ["replicate", *labels]
         else:
             handles = _draw_plane(panel, spread, size, colors[name], target)
         finish_panel(panel, f"{literal(name)}: {count} reading{'s' * (count > 1)}", labels, handles, **BELOW)

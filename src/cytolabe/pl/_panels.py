@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
+from ._canvas import Canvas
+from ._image_canvas import ImageCanvas
 from ._text import literal
-from ._tissue import Tissue
 
 GivenAxes = Axes | Sequence[Axes] | np.ndarray | None
 
@@ -47,13 +48,20 @@ def make_panels(
     ]
 
 
-def tissue_panels(ax: GivenAxes, tissues: list[Tissue], n_columns: int, *, scale: float = 1) -> list[Axes]:
-    """A panel for each tissue, shaped like it."""
-    aspect = max((tissue.aspect for tissue in set(tissues)), default=1)
+def tissue_panels(
+    ax: GivenAxes,
+    canvases: Sequence[Canvas | ImageCanvas],
+    n_columns: int,
+    *,
+    scale: float = 1,
+    margin: float = 0,
+) -> list[Axes]:
+    """A panel for each canvas, shaped like it, with a `margin` of so many inches for a legend."""
+    aspect = max((canvas.aspect for canvas in set(canvases)), default=1)
     width = scale * min(3.8, 3.6 / aspect)
-    in_3d = [i for i, tissue in enumerate(tissues) if tissue.is_3d]
+    in_3d = [i for i, canvas in enumerate(canvases) if canvas.is_3d]
     return make_panels(
-        ax, len(tissues), (width + 0.5, width * aspect + 0.5), n_columns=n_columns, in_3d=in_3d
+        ax, len(canvases), (width + 0.5 + margin, width * aspect + 0.5), n_columns=n_columns, in_3d=in_3d
     )
 
 

@@ -27,8 +27,10 @@ class Spread(NamedTuple):
 
 def raw_readings(data: Data, stored: StoredFusion, name: str, row: int, dims: Dims | None) -> Spread:
     """Those that were measured on all of `dims`. A learned sensor has one, on its own components."""
-    origin, sensor = stored.origin(name), stored.fusion.sensor(name)[np.array([row])]
-    evidence, width = sensor.evidence, len(sensor.evidence.observation)
+    origin = stored.origin(name)
+    sensor = stored.fusion.sensor(name)[np.array([row])]
+    evidence = sensor.evidence
+    width = len(sensor.evidence.observation)
     dims = check_dims(dims if width > 1 else None, width, default=2, what=f"Modality {name!r}")
     if len(dims) > 2:
         raise ValueError("`dims` takes one or two axes.")
@@ -37,14 +39,17 @@ def raw_readings(data: Data, stored: StoredFusion, name: str, row: int, dims: Di
     others = np.zeros((0, len(dims)))
     if origin["sensor"] == "learned":
         others = stored.fusion.sensor(name).evidence.reading[:: 1 + data.n_obs // 2000, dims]
-        readings, labels, noise = evidence.reading, [f"{name} component {axis}" for axis in dims], error
+        readings = evidence.reading
+        labels = [f"{name} component {axis}" for axis in dims]
+        noise = error
     else:
         modality = find_modality(data, name, layer=origin.get("layer"), use_rep=origin.get("use_rep"))
         rows = np.array([row])
         if "replicate_key" in origin:
             units = obs_groups(data, origin["replicate_key"], "replicate_key")[0]
             rows = np.flatnonzero(units == units[row])
-        readings, noise = modality.readings(rows), sensor.noise.reshape(width, width)[block]
+        readings = modality.readings(rows)
+        noise = sensor.noise.reshape(width, width)[block]
         labels = [f"axis {feature}" if feature.isdigit() else feature for feature in modality.features[dims]]
     readings = readings[:, dims]
     measured = ~np.isnan(readings).any(axis=1) & (width > 0)

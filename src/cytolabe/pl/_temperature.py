@@ -1,5 +1,6 @@
 """Fit and entropy against temperature."""
 
+import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,8 +14,8 @@ from ._panels import ABOVE, GivenAxes, axes_or_figure, finish_panel, make_panels
 def temperature(adata: AnnData, *, atlas_key: str = "atlas", ax: GivenAxes = None) -> Axes | Figure:
     """Draw how the markers' fit and the plan's entropy change with temperature.
 
-    Lines are means over markers before any smoothing, and bands span the middle half of the markers. The
-    star is the final held-out score.
+    Lines are means over markers, and bands span the middle half of them. The upright line is the chosen
+    temperature, at which held-out markers have the least error. Unlike r, the error notices a flat plan.
 
     Parameters
     ----------
@@ -44,21 +45,21 @@ def temperature(adata: AnnData, *, atlas_key: str = "atlas", ax: GivenAxes = Non
             "at least two markers."
         )
     axes = make_panels(ax, 1 if isinstance(ax, Axes) else 2, (4.4, 3.8))
-    fit, temperatures = axes[0], curve["temperature"]
+    fit = axes[0]
+    temperatures = curve["temperature"]
     for score in ("in_sample_r", "held_out_r"):
         style = SCORE_STYLES[score]
         fit.plot(temperatures, curve[score], "o-", markersize=4, **style)
         band = curve[f"{score}_q25"], curve[f"{score}_q75"]
         fit.fill_between(temperatures, *band, color=style["color"], alpha=0.15, linewidth=0)
-    fit.axhline(record["shuffled_r"], linestyle="--", **SCORE_STYLES["shuffled_r"])
-    chosen = f"chosen{', smoothed' if record['smooth'] else ''}: r = {record['held_out_r']:.2f}"
-    fit.plot(record["temperature"], record["held_out_r"], "*", color="black", markersize=10, label=chosen)
     handles = fit.get_legend_handles_labels()[0]
     finish_panel(fit, "", ["temperature", "r with the atlas"], handles, ncols=2, **ABOVE)
     for entropy in axes[1:]:
         entropy.plot(temperatures, curve["entropy"], "o-", markersize=4, color="0.25")
         entropy.set_ylim(bottom=0)
         finish_panel(entropy, "", ["temperature", "entropy (bits per cell)"])
+        if "held_out_error" in curve:  # which format 1 lacks
+            _draw_error(entropy, temperatures, curve["held_out_error"])
     ticks = temperatures[:: 1 + len(temperatures) // 8]
     for panel in axes:
         panel.axvline(record["temperature"], color="0.7", linewidth=0.8, zorder=0)
@@ -66,3 +67,14 @@ def temperature(adata: AnnData, *, atlas_key: str = "atlas", ax: GivenAxes = Non
         panel.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
         panel.xaxis.set_minor_locator(NullLocator())
     return axes_or_figure(axes)
+
+
+def _draw_error(ax: Axes, temperatures: pd.Series, errors: pd.Series) -> None:
+    """On a scale of its own, at the right of the panel."""
+    color = SCORE_STYLES["held_out_r"]["color"]
+    own = ax.inset_axes((0, 0, 1, 1), sharex=ax, facecolor="none")
+    own.plot(temperatures, errors, "o-", markersize=4, color=color)
+    own.xaxis.set_visible(False)
+    own.spines["top"].set_visible(False)
+    own.yaxis.set(ticks_position="right", label_position="right")
+    own.set_ylabel("held-out error", color=color)

@@ -1,9 +1,10 @@
-"""Genes drawn on the tissue."""
+"""Genes, labels and the make-up of spots, drawn on the tissue."""
 
 from collections.abc import Iterable, Sequence
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -11,27 +12,34 @@ from matplotlib.colors import Colormap, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from .._data.atlas import coordinates_of, slides_of
+from .._data.atlas import slides_of
+from .._data.coordinates import coordinates_of
 from .._data.lazy import load_annotations
 from .._data.names import as_names
 from .._store.projection import projection_param
-from ._colors import CHANNELS, STAIN, UNSTAINED, UNSUPPORTED, color_limits
-from ._layout import Layout
+from ._canvas import Canvas, View
+from ._color_by import colors_of_labels, label_colors, show_legend
+from ._colors import CHANNELS, STAIN, UNSTAINED, UNSUPPORTED, color_limits, expression_limits
+from ._composition import draw_composition, read_shares
+from ._image_canvas import ImageCanvas, image_canvases
+from ._layout import Layout, orientation_of
 from ._panels import GivenAxes, add_colorbar, axes_or_figure, check_panels, tissue_panels, title_tissue
-from ._patterns import check_same_sites, read_patterns
+from ._patterns import Pattern, check_same_sites, read_patterns
 from ._text import literal
-from ._tissue import Tissue, View
+
+_LEGEND_INCHES = 1.6
 
 
 def virtual_embryo(
     sites: AnnData,
-    genes: str | Iterable[str],
+    genes: str | Iterable[str] | None = None,
     *,
     measured: AnnData | None = None,
     overlay: bool = False,
     view: View | Sequence[View] = "lateral",
     mirror: bool = False,
     orientation: Sequence[str] | None = None,
+    image: bool = True,
     cmap: str | Colormap = STAIN,
     vmin: float | None = None,
     vmax: float | None = None,
@@ -43,19 +51,22 @@ def virtual_embryo(
     library_key: str | None = None,
     ax: GivenAxes = None,
 ) -> Axes | Figure:
-    """Draw genes on an embryo or a tissue section, anterior left and dorsal up.
+    """Draw genes, labels or the make-up of spots on an embryo or a tissue section.
 
+    An embryo has its anterior to the left and its dorsal side up. A section lies as squidpy draws it.
     Sites that receive almost no cells are grey. Where sites are too crowded to be told apart, a pixel has the
     mean of their colours; pass a subset of `sites` for a closer look.
 
     Parameters
     ----------
     sites
-        The result of `project_genes`, or an atlas.
+        The result of `project_genes` or of `deconvolve`, or an atlas.
     genes
-        One gene, or several for a grid.
+        Genes, cell types of `deconvolve`, or columns of `obs` such as labels; a panel for each. Left out, each
+        spot of `deconvolve` is drawn as a pie.
     measured
-        An atlas whose own patterns go to the left of the predicted ones, with their correlation.
+        An atlas whose own patterns go to the left of the predicted ones, with their correlation. A gene that
+        it lacks is drawn alone.
     overlay
         Draw up to three genes in one panel, each in its colour.
     view
@@ -65,9 +76,12 @@ def virtual_embryo(
     orientation
         The coordinates that run to the posterior, across, and to the dorsal side, such as
         `("-x", "z", "y")`; for a section, rightward and upward. By default they are in that order already,
-        but y points down if the atlas has an image.
+        but a section's y points down, as in an image.
+    image
+        Draw over the tissue's image, if `uns["spatial"]` has one and no `orientation` is given.
     cmap, vmin, vmax
-        The colour scale; by default from each panel's 1st to its 99th percentile.
+        The colour scale; by default from each panel's 1st to its 99th percentile. It is wider for a gene
+        that is nearly flat or mostly noise, so that such a gene looks flat.
     colorbar
         Whether to show it.
     ncols
@@ -93,60 +107,98 @@ def virtual_embryo(
     >>> figure = cyl.pl.virtual_embryo(projected, ["pair_rule1", "dv1"], measured=atlas)
     """
     load_annotations(sites)
-    names, spatial_key = as_names(genes), spatial_key or projection_param(sites, "spatial_key") or "spatial"
+    names = as_names(() if genes is None else genes)
     if overlay and len(names) not in CHANNELS:
         raise ValueError(
             f"An overlay shows up to three genes, not {len(names)}. Name fewer, or set overlay=False."
         )
-    groups = [list(range(len(names)))] if overlay else [[gene] for gene in range(len(names))]
     views = as_names(view)
-    per_group = len(views) * (1 if measured is None else 2)
-    check_panels(ax, len(groups) * per_group)
+    if ax is None and genes is not None:
+        check_panels(None, len(views) * (1 if overlay else len(names)))
+    spatial_key = spatial_key or projection_param(sites, "spatial_key") or "spatial"
     coordinates = coordinates_of(sites, spatial_key)
+    slides, slide_names = slides_of(sites, library_key or projection_param(sites, "library_key"))
+    canvases: Sequence[Canvas | ImageCanvas] = []
+    if image and orientation is None and list(views) == ["lateral"] and not mirror:
+        canvases = image_canvases(sites, coordinates, slides, slide_names)
+    if not canvases:
+        layout = Layout(coordinates, slides, orientation_of(sites, orientation))
+        canvases = [Canvas(layout, each, mirror=mirror) for each in views]
+
+    if genes is None:
+        shares = read_shares(sites, layer)
+        axes = tissue_panels(ax, canvases, ncols, scale=1.6, margin=_LEGEND_INCHES)
+        for panel, canvas in zip(axes, canvases, strict=True):
+            draw_composition(panel, canvas, sites, shares)
+            title_tissue(panel, "", [canvas.name if len(canvases) > 1 else ""])
+        return axes_or_figure(axes)
+
     if measured is not None:
         check_same_sites(measured, coordinates, spatial_key)
-    sources = read_patterns(sites, names, measured, layer, gene_symbols)
-    slides, _ = slides_of(sites, library_key or projection_param(sites, "library_key"))
-    layout = Layout(coordinates, slides, orientation, has_image="spatial" in sites.uns)
-    tissues = {each: Tissue(layout, each, mirror=mirror) for each in views}
-
-    panels = list(product(groups, views, sources))
-    axes = tissue_panels(ax, [tissues[side] for _, side, _ in panels], per_group if per_group > 1 else ncols)
-    for panel, (group, side, patterns) in zip(axes, panels, strict=True):
-        values, side_note = patterns.values[:, group].T, side if len(views) > 1 else ""
-        norms = [_norm(row[patterns.supported], vmin, vmax) for row in values]
+    patterns = read_patterns(sites, names, measured, layer, gene_symbols)
+    rows = [_overlaid(patterns)] if overlay else [[[each] for each in own] for own in patterns]
+    panels = [(canvas, shown) for row in rows for canvas, shown in product(canvases, row)]
+    per_row = len(canvases) * max(map(len, rows))
+    has_labels = any(isinstance(shown[0].values, pd.Categorical) for _, shown in panels)
+    # Genes that have their measured pattern come first, so that every pair stays side by side.
+    paired = {own[0].name for own in patterns if len(own) > 1}
+    panels.sort(key=lambda panel: panel[1][0].name not in paired and not overlay)
+    axes = tissue_panels(
+        ax,
+        [canvas for canvas, _ in panels],
+        per_row if per_row > 1 else ncols,
+        margin=_LEGEND_INCHES * has_labels,
+    )
+    for panel, (canvas, shown) in zip(axes, panels, strict=True):
+        first = shown[0]
         if overlay:
-            colors = _overlay(panel, values, norms, names)
-            title_tissue(panel, "", [patterns.source, side_note])
+            colors = _overlay(panel, shown, vmin, vmax)
+        elif isinstance(first.values, pd.Categorical):
+            palette = label_colors(len(first.values.categories), sites.uns.get(f"{first.name}_colors", ()))
+            colors, entries = colors_of_labels(first.values, palette)
+            show_legend(panel, entries)
         else:
-            (gene,), scale = group, ScalarMappable(norms[0], cmap)
-            colors = scale.to_rgba(values[0])
-            notes = [patterns.source, patterns.notes[gene], side_note]
-            title_tissue(panel, names[gene], notes, style="italic")
+            scale = ScalarMappable(_norm(first, vmin, vmax), cmap)
+            colors = scale.to_rgba(first.values)
             if colorbar:
                 add_colorbar(panel, scale)
-        colors[~patterns.supported] = UNSUPPORTED
-        tissues[side].draw(panel, colors)
+        if not isinstance(first.values, pd.Categorical):
+            colors[~first.supported] = UNSUPPORTED
+        canvas.draw(panel, colors)
+        notes = [first.source, "" if overlay else first.note, canvas.name if len(canvases) > 1 else ""]
+        title_tissue(
+            panel, "" if overlay else first.name, notes, style="italic" if first.is_gene else "normal"
+        )
     return axes_or_figure(axes)
 
 
-def _norm(values: np.ndarray, vmin: float | None, vmax: float | None) -> Normalize:
+def _overlaid(patterns: list[list[Pattern]]) -> list[list[Pattern]]:
+    """All the genes as they were measured, if every one was; and all of them as predicted."""
+    if labels := [own[0].name for own in patterns if isinstance(own[0].values, pd.Categorical)]:
+        raise ValueError(f"An overlay adds up numbers, and {labels[0]!r} holds labels. Set overlay=False.")
+    return [[own[side] for own in patterns] for side in range(-min(map(len, patterns)), 0)]
+
+
+def _norm(pattern: Pattern, vmin: float | None, vmax: float | None) -> Normalize:
     """An end that is not given comes from the values, and stays on its own side of one that is."""
-    (low,), (high,) = color_limits((values if vmin is None else np.maximum(values, vmin))[None])
+    values = np.asarray(pattern.values)[None, pattern.supported]
+    (low,), (high,) = (
+        expression_limits(values, pattern.reliability) if vmin is None else color_limits(values.clip(vmin))
+    )
     if vmax is not None:
-        low, high = low if low < vmax else vmax - (abs(vmax) or 1), vmax
-    return Normalize(low if vmin is None else vmin, high)
+        low = low if low < vmax else vmax - (abs(vmax) or 1)
+    return Normalize(low if vmin is None else vmin, high if vmax is None else vmax)
 
 
-def _overlay(ax: Axes, values: np.ndarray, norms: list[Normalize], names: Iterable[str]) -> np.ndarray:
+def _overlay(ax: Axes, patterns: list[Pattern], vmin: float | None, vmax: float | None) -> np.ndarray:
     """Add the genes' colours as a fluorescence microscope would, and name them in a legend."""
-    channels = np.array([to_rgb(color) for color in CHANNELS[len(norms)]])
-    levels = np.column_stack([norm(row) for norm, row in zip(norms, values, strict=True)])
+    channels = np.array([to_rgb(color) for color in CHANNELS[len(patterns)]])
+    levels = np.column_stack([_norm(each, vmin, vmax)(each.values) for each in patterns])
     # Squaring mutes the background, which would otherwise wash out the other genes.
     light = np.nan_to_num(np.asarray(levels)).clip(0, 1) ** 2 @ channels
     ax.legend(
         [Patch(color=channel) for channel in channels],
-        [literal(name) for name in names],
+        [literal(each.name) for each in patterns],
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         ncols=3,

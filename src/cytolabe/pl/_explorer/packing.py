@@ -41,10 +41,12 @@ class _Scaled:
         missing = ~np.isfinite(values)
         low, high = np.array(color_limits(values.compress(supported, axis=1)), np.float64)
         values = np.where(missing, low[:, None], values)
-        shown, absent = values.compress(supported, axis=1), missing.compress(supported, axis=1).sum(axis=1)
+        shown = values.compress(supported, axis=1)
+        absent = missing.compress(supported, axis=1).sum(axis=1)
         mean = (shown.sum(axis=1) - absent * low) / np.maximum(shown.shape[1] - absent, 1)
         spread = shown.std(axis=1) if shown.size else np.zeros(len(low))
-        lowest, highest = values.min(axis=1), values.max(axis=1)
+        lowest = values.min(axis=1)
+        highest = values.max(axis=1)
         finest = (highest - lowest) / 2**29  # the steps must fit 32 bits
         high = np.maximum(high, low + _STEPS * finest)
         # Rare genes and small tissues need finer steps, or the rounding would blur their correlations.
@@ -83,8 +85,10 @@ def pack_matrix(matrix: Matrix, columns: np.ndarray, supported: np.ndarray, stor
             parts["missing"] = scaled.missing
         return scaled.summary, {name: pack_integers(part) for name, part in parts.items()}
 
-    n_genes, n_sites = len(columns), len(supported)
-    blocks, summaries = [], []
+    n_genes = len(columns)
+    n_sites = len(supported)
+    blocks = []
+    summaries = []
     with all_cores() as threads:
         basis = _best_basis(lambda some: _Scaled.of(read(some), supported).steps, n_genes, n_sites)
         for batch in progress(split(n_genes, max(1, _READ_VALUES // n_sites)), "Packing genes"):
@@ -120,7 +124,8 @@ def pack_integers(values: np.ndarray) -> bytes:
 
 def _best_basis(read: Callable[[np.ndarray], np.ndarray], n_genes: int, n_sites: int) -> _Basis:
     """The leading patterns of a sample of genes; as many as make the file smallest, which may be none."""
-    rng, most = np.random.default_rng(0), max(1, _READ_VALUES // n_sites)
+    rng = np.random.default_rng(0)
+    most = max(1, _READ_VALUES // n_sites)
     sample, trial = (
         read(np.sort(rng.permutation(n_genes)[: min(count, most)])) for count in (4096, 1 + most // 32)
     )

@@ -21,7 +21,8 @@ class Page:
     """A page being written. Its data are deflated parts, which `static/parts.js` reads by number."""
 
     def __init__(self, file: BinaryIO, title: str) -> None:
-        self._file, self._n_parts = file, 0
+        self._file = file
+        self._n_parts = 0
         library, notices = _library()
         modules = {
             f"explorer/{script.name}": _SCRIPT_URL + b64encode(script.read_bytes()).decode()
@@ -59,7 +60,8 @@ def _library() -> tuple[bytes, str]:
     """The deck.gl that pydeck bundles, deflated, and its licence notices."""
     pydeck = distribution("pydeck")
     source = Path(str(pydeck.locate_file("pydeck/nbextension/static/index.js"))).read_text("utf-8")
-    source, bundled = source.split("//# sourceMappingURL")[0], source.partition("/*! Bundled license")
+    bundled = source.partition("/*! Bundled license")
+    source = source.split("//# sourceMappingURL")[0]
     notices = [
         (_STATIC / "deck.gl-licence.txt").read_text("utf-8"),
         f"pydeck {pydeck.version}\n\n{pydeck.read_text('licenses/LICENSE.txt')}",

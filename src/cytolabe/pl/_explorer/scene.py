@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba_array
 from ..._data.atlas import slides_of
 from ..._store.projection import supported_sites
 from .._colors import CHANNELS, STAIN, UNSTAINED, UNSUPPORTED
-from .._layout import Layout
+from .._layout import Layout, orientation_of
 
 
 def describe_tissue(
@@ -18,11 +18,15 @@ def describe_tissue(
 ) -> dict[str, Any]:
     """Where each site is drawn, in a box whose longest side is 1, and how large."""
     slides, slide_names = slides_of(sites, library_key)
-    points = Layout(coordinates, slides, orientation, has_image="spatial" in sites.uns).points
+    points = Layout(coordinates, slides, orientation_of(sites, orientation)).points
     extent = np.ptp(points, axis=0)
     # A flat section may be stored with three columns.
     kept = np.flatnonzero(extent) if extent.any() else [0]
-    layout = Layout((points - points.min(axis=0))[:, kept] / (extent.max() or 1), np.zeros_like(slides))
+    layout = Layout(
+        (points - points.min(axis=0))[:, kept] / (extent.max() or 1),
+        np.zeros_like(slides),
+        "xyz"[: len(kept)],
+    )
     diameters = layout.diameters() if layout.n_dims > 1 else np.full(len(points), layout.spacing)
     return {
         "dimensions": layout.n_dims,

@@ -21,14 +21,18 @@ _CAMERAS = {
     "ventral": np.array([[1, 0, 0], [0, -1, 0], [0, 0, -1]]),
     "3d": np.eye(3),
 }
-_ELEVATION, _AZIMUTH = 20, -115
+_ELEVATION = 20
+_AZIMUTH = -115
 _ROOM_IN_3D = np.array([1.36, 0.85])  # a panel's width and height, in diagonals of an unzoomed box
-_MOST_VECTOR_DOTS, _FEWEST_IN_A_CROWD = 5000, 20_000
-_PIXELS, _VOXELS = 600, 100  # along the longest side of a crowded tissue
-_LINE_WIDTH, _SMALLEST_DOT = 0.03, 0.0025  # as shares of the tissue's length
+_MOST_VECTOR_DOTS = 5000
+_FEWEST_IN_A_CROWD = 20_000
+_PIXELS = 600
+_VOXELS = 100  # along the longest side of a crowded tissue
+_LINE_WIDTH = 0.03
+_SMALLEST_DOT = 0.0025  # as shares of the tissue's length
 
 
-class Tissue:
+class Canvas:
     """The sites that can be seen in one view.
 
     Each is a dot, unless they are too crowded to be told apart. Those in one pixel, or in one voxel of a 3-D
@@ -41,19 +45,25 @@ class Tissue:
             raise ValueError(
                 f"The tissue has {layout.n_dims} dimensions; `view` and `mirror` need 3. Leave them out."
             )
-        points, sites = layout.points, np.arange(len(layout.points))
+        self.name = view
+        points = layout.points
+        sites = np.arange(len(layout.points))
         if layout.n_dims == 3 and view == "lateral" and np.ptp(points[:, 2]) == 0:
             view = "dorsal"  # a flat section stored with three columns
         if mirror:
             reflected = points * [1, -1, 1] + [0, 2 * layout.midline, 0]
-            points, sites = np.vstack([points, reflected]), np.tile(sites, 2)
-        self.is_3d, self._layout = view == "3d", layout
+            points = np.vstack([points, reflected])
+            sites = np.tile(sites, 2)
+        self.is_3d = view == "3d"
+        self._layout = layout
         self._camera = _CAMERAS[view].T.astype(float) if layout.n_dims == 3 else np.eye(2)
         points = points @ self._camera
         if layout.n_dims == 3 and not self.is_3d:
             seen = _facing(points, layout.spacing)
-            points, sites = points[seen, :2], sites[seen]
-        self._points, self._sites = points, sites
+            points = points[seen, :2]
+            sites = sites[seen]
+        self._points = points
+        self._sites = sites
 
         low, high = _bounds(points)
         length = (high - low).max()
@@ -63,7 +73,8 @@ class Tissue:
             self._bins, self._grid = _bin_numbers(points, self._bin)
         diameters = np.array([1.6 * self._bin]) if self._is_crowded else layout.diameters(sites)
         self._diameters = diameters.clip(min=length * (_LINE_WIDTH if layout.n_dims == 1 else _SMALLEST_DOT))
-        self._corner, self._limits = low, (low - self._diameters.max(), high + self._diameters.max())
+        self._corner = low
+        self._limits = (low - self._diameters.max(), high + self._diameters.max())
 
     @property
     def aspect(self) -> float:
@@ -87,6 +98,14 @@ class Tissue:
         ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
         ax.set_axis_off()
 
+    def dots(self, ax: Axes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The sites that `draw` drew on `ax`, their centres, and diameters at which they do not overlap."""
+        return (
+            self._sites,
+            self._points,
+            np.full(len(self._sites), max(self._layout.spacing, self._diameters.min() / 1.35)),
+        )
+
     def _draw_dots(self, ax: Axes, colors: np.ndarray) -> None:
         # A PDF or SVG holds the outline just once if there is one size.
         size = self._diameters if np.ptp(self._diameters) else self._diameters[0]
@@ -101,21 +120,26 @@ class Tissue:
         # A pixel that fell between sites takes after those beside it.
         around = ndimage.correlate(sums, np.ones((3, 3, 1)), mode="constant")
         image = _mean_colors(np.where(sums[..., -1:] > 0, sums, around)).swapaxes(0, 1)
-        (left, bottom), (right, top) = self._corner, self._corner + self._bin * self._grid
+        (left, bottom) = self._corner
+        (right, top) = self._corner + self._bin * self._grid
         if self._layout.n_dims == 1:
-            bottom, top = -self._diameters[0] / 2, self._diameters[0] / 2
+            bottom = -self._diameters[0] / 2
+            top = self._diameters[0] / 2
         ax.imshow(image, origin="lower", extent=(left, right, bottom, top), aspect="equal")
 
     def _draw_3d(self, ax: Any, colors: np.ndarray) -> None:
-        points, (low, high) = self._points, self._limits
+        points = self._points
+        (low, high) = self._limits
         if self._is_crowded:
             sums = _color_sums(self._bins, colors, np.prod(self._grid))
             filled = sums[:, -1].reshape(self._grid) > 0
             is_hidden = ndimage.binary_erosion(filled, iterations=2)
             outer = np.flatnonzero(filled & ~is_hidden)
-            points, colors = group_means(points, self._bins)[outer], _mean_colors(sums[outer])
+            points = group_means(points, self._bins)[outer]
+            colors = _mean_colors(sums[outer])
         # Matplotlib fits the box's diagonal to the panel, which would leave a round tissue small.
-        diagonal, on_screen = np.linalg.norm(high - low), (points - (low + high) / 2) @ _screen_axes()
+        diagonal = np.linalg.norm(high - low)
+        on_screen = (points - (low + high) / 2) @ _screen_axes()
         zoom = diagonal * np.min(_ROOM_IN_3D / (2 * np.abs(on_screen).max(axis=0) + self._diameters.max()))
         width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi * 72
         size = (1.24 * zoom * width * self._diameters / diagonal) ** 2
