@@ -77,7 +77,9 @@ def test_sections_and_lines_and_names_that_look_like_mathematics(painted, column
     painted.obsm["spatial"] = painted.obsm["spatial"][:, columns]
     painted.var_names = [r"$\oops$", "b", "c"]
     ax = cyl.pl.virtual_embryo(painted, r"$\oops$")
-    assert is_stained(ax, 0.2, 0.5)
+    ax.figure.canvas.draw()
+    dots = ax.collections[0]
+    np.testing.assert_array_equal(dots.get_facecolor()[:, 0] < 0.5, dots.get_offsets()[:, 0] < -50)
     with pytest.raises(ValueError, match="need 3"):
         cyl.pl.virtual_embryo(painted, "b", view="dorsal")
 

@@ -14,7 +14,7 @@ from .._runtime.tasks import is_dask
 from .._spatial.tissue import Tissue
 from .assay import Assay
 from .columns import in_tissue, obs_column, obs_columns, obs_groups
-from .coordinates import coordinates_of as coordinates_of
+from .coordinates import coordinates_of
 from .counts import read_counts
 from .modalities import Data, per_modality
 from .parts import Access, find_part
