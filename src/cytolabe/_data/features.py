@@ -1,5 +1,8 @@
 """Which features of a matrix measure biology, and which of those are genes."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -47,9 +50,14 @@ def is_annotation(names: pd.Index) -> np.ndarray:
 
 def is_biology(var: pd.DataFrame) -> np.ndarray:
     """False for controls, tags and annotations, by their names or their feature types."""
-    names = plain_names(var.index)
     by_type = np.asarray(feature_types(var).str.contains(_OTHER_TYPES), bool)
-    return ~(is_control(names) | is_tag(names) | is_annotation(names) | by_type)
+    return ~(_is_other_by_name(tuple(var.index.to_numpy(object))) | by_type)
+
+
+@lru_cache(maxsize=4)  # one call asks several times, of tens of thousands of names
+def _is_other_by_name(names: tuple[Any, ...]) -> np.ndarray:
+    index = plain_names(pd.Index(names))
+    return is_control(index) | is_tag(index) | is_annotation(index)
 
 
 def is_gene(var: pd.DataFrame) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Columns whose values show that they are not measurements of a gene: annotations, and zeros that fill gaps."""
 
 import numpy as np
+from scipy import sparse
 
 from .._numerics.blocks import Block
+from .blocks import dense
 from .counts import stored_values, with_values
 
 _FEWEST_COLUMNS = 20  # in a smaller panel, one real gene may well outweigh the rest
@@ -37,7 +39,10 @@ def count_detections(block: Block, groups: np.ndarray, n_groups: int) -> np.ndar
     """Groups x columns: in how many rows each is neither 0 nor NaN."""
     values = stored_values(block)
     detected = with_values(block, ((values > 0) | (values < 0)).astype(np.float32))
-    return np.array([detected[groups == group].sum(axis=0) for group in range(n_groups)], np.float64)
+    members = sparse.csr_array(
+        (np.ones(len(groups), np.float32), (groups, np.arange(len(groups)))), (n_groups, len(groups))
+    )
+    return dense(members @ detected).astype(np.float64)
 
 
 def never_measured(detections: np.ndarray, sizes: np.ndarray) -> np.ndarray:
