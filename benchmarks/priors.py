@@ -208,6 +208,19 @@ def halves(folder: Path) -> None:
     show("One half of the counts, predicted from the other", rows)
 
 
+def lone_cells(folder: Path) -> None:
+    section = ad.read_h5ad(folder / "xenium" / "section.h5ad")
+    rng = np.random.default_rng(0)
+    moved = rng.choice(section.n_obs, 500, replace=False)
+    section.obsm["spatial"][moved] = section.obsm["spatial"][rng.permutation(moved)]
+    cyl.tl.fuse_modalities(section)
+    types = KMeans(12, n_init=1, random_state=0).fit(section.obsm["X_fused_scaled"])
+    cyl.tl.fuse_modalities(section, spatial_key="spatial")
+    kept = types.predict(section.obsm["X_fused_scaled"]) == types.labels_
+    rows = [{"moved": kept[moved].mean(), "others": np.delete(kept, moved).mean()}]
+    show("Cells that stay in their cluster of the plain fusion", rows)
+
+
 def picture(folder: Path) -> None:
     brain = md.read_h5mu(folder / "fusion" / "p22_brain.h5mu")
     plain = cyl.tl.fuse_modalities(brain, copy=True)
@@ -259,7 +272,10 @@ def scale(n_cells: int, n_genes: int) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (labels, novelty, batches, domains, halves, picture, scale)}
+    parts = {
+        part.__name__: part
+        for part in (labels, novelty, batches, domains, halves, lone_cells, picture, scale)
+    }
     parser = command_line(parts, __doc__)
     parser.add_argument("--cells", type=int, default=1_000_000, help="the size of `scale`")
     parser.add_argument("--genes", type=int, default=300, help="the width of `scale`")

@@ -37,13 +37,13 @@ def novelties(
         cells = np.flatnonzero(query_labels == label)
         deviations = _deviations(prior, query, cells)
         landmarks = deviations[sample(len(cells), rng, constants.LANDMARKS)]
-        # Small crowds reach a label's fringe, as those of a larger query do. Faint readings stay at its mean.
+        # Small crowds reach the label's fringe, as a larger query's do. Faint readings stay at its mean.
         sizes = [constants.CROWD >> halvings for halvings in range(constants.CROWD.bit_length())]
         usual = np.vstack([*_crowd_means(known, sizes), np.zeros_like(known[:1])])
         [crowds] = _crowd_means(landmarks, [constants.CROWD])
         chance = sum(1 / min(constants.CROWD, len(each)) for each in (known, landmarks))
         of_crowds = nearest(usual, crowds, 1).distances[:, 0] ** 2 / (chance * prior.n_dims)
-        # A cell joins the crowd of its nearest landmark. One product finds that several times sooner than a search.
+        # A cell joins the crowd of its nearest landmark, which a product finds sooner than a search.
         heights = np.einsum("ni,ni->n", landmarks, landmarks) / 2
         for part in split(len(cells), _CELLS_AT_ONCE):
             own = deviations[part]

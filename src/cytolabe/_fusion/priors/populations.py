@@ -79,7 +79,8 @@ def log_likelihoods(populations: Prior, evidence: Sequence[Evidence], cells: np.
         # One product gives a cell's white residual from every label: its last row takes off their means.
         inverses = np.array([linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors])
         shifts = -inverses @ (populations.mean @ observation.T)[:, :, None]
-        to_residuals = np.vstack(np.concatenate([inverses, shifts], axis=2), dtype=np.float32).T
+        to_residuals = np.concatenate([inverses, shifts], axis=2, dtype=np.float32)
+        to_residuals = to_residuals.reshape(-1, len(observation) + 1).T
         for part in split(len(alike), max(_VALUES_AT_ONCE // to_residuals.shape[1], _FEWEST_ROWS)):
             rows = alike[part]
             parts = [each.reading[cells[rows]] @ own for each, own in zip(evidence, whiten, strict=True)]
