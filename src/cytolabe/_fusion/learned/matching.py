@@ -105,12 +105,9 @@ def _damp(deviation: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.
     A gap in such a direction more likely means that two related types were paired.
     """
     centred = points - np.average(points, axis=0, weights=weights)
-    variances, axes = np.linalg.eigh(centred.T * weights ** A[0] @ centred)
+    variances, axes = np.linalg.eigh(centred.T * weights @ centred)
     relative = variances / max(constants.PROTECTED_VARIANCE * variances.mean(), 1e-12)
     return axes @ (deviation @ axes / (1 + relative**2))
-
-
-A = [1]
 
 
 def _settle(points: np.ndarray, others: np.ndarray, shift: np.ndarray) -> Match:
