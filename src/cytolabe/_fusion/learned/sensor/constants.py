@@ -1,7 +1,7 @@
 """The constants that shape a learned sensor."""
 
 # What an assay is taken for
-LARGEST_ANTIBODY_PANEL = 300  # the largest that vendors sell have about 280
+LARGEST_PANEL = 300  # features; antibody panels reach about 280, and so do most chosen by hand for imaging
 ANTIBODY_NAMES = 0.3  # the share of names like CD4: over 0.6 in antibody panels, under 0.2 in gene panels
 ANTIBODY_DETECTION = 0.75  # background puts an antibody in nearly every cell; a gene is in a minority
 MOST_COMPONENTS = 128  # users keep 10 to 100
@@ -12,12 +12,13 @@ NEARLY_UNCORRELATED = 0.2
 
 # Transforms
 TARGET_DEPTHS = 5  # median totals; the larger, the more a gene's detection counts beside its level
-PROTEIN_FACTOR = 1 / 3  # log(3 + count): background of a count or two should not look like a change
+PANEL_FACTOR = 1 / 3  # log(3 + count): in a panel, background of a count or two should not look like a change
 
 # Axes
 SAMPLE_CELLS = 10_000  # more change no benchmark, and learning takes time in proportion
 QUERY_SAMPLE_CELLS = 1000  # enough to tell the scale of new cells, and which features their batches lack
 MAX_RANK = 50
+MOST_MARKERS = 100  # among so few genes, each was chosen to show something that the others do not
 MOST_FEATURES = 1500
 MOST_PEAKS = 20_000  # each peak tells far less than a gene
 DENSE_VALUES = 2**25  # the largest sample that is made dense

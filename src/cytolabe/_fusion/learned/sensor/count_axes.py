@@ -42,7 +42,7 @@ def count_axes(
     row_weights /= row_weights.sum()
     noise = np.maximum(row_weights @ variances.values / variances.coverage(row_weights), 1e-3 * floor)
     least = noise + constants.LEAST_RESIDUAL * noise.mean()
-    if transform.name == "log1p":
+    if transform.name == "log1p" and len(share) > constants.MOST_MARKERS:
         weights, shrinkage, left_over = factor_analysis(
             values, row_weights, least, max_rank=constants.MAX_RANK, rounds=2, rng=rng
         )

@@ -93,7 +93,7 @@ def _does_as_counts(scale: Scale, rows: Block, kind: str | None) -> bool:
 
 
 def _kind_of_counts(modality: Modality, rows: Block) -> str:
-    if len(modality.features) > constants.LARGEST_ANTIBODY_PANEL:
+    if len(modality.features) > constants.LARGEST_PANEL:
         return "rna"
     if _share_named(modality, _ANTIBODY) >= constants.ANTIBODY_NAMES:
         return "protein"
@@ -111,7 +111,7 @@ def _kind_of_values(modality: Modality, sample: Block, scale: Scale) -> str:
         return "values"
     if modality.from_obsm:
         return "embedding"
-    return "rna" if len(modality.features) > constants.LARGEST_ANTIBODY_PANEL else "values"
+    return "rna" if len(modality.features) > constants.LARGEST_PANEL else "values"
 
 
 def _are_components(modality: Modality, sample: Block) -> bool:

@@ -1,4 +1,4 @@
-"""Axes of a designed panel of antibodies, where what a single marker shows is signal too."""
+"""Axes of a designed panel, where what a single marker shows is signal too."""
 
 import numpy as np
 from scipy import linalg

@@ -10,6 +10,7 @@ from scipy import sparse
 from ...._matrix.counts import SMALL_PANEL, row_totals, stored_values, with_values
 from ...._numerics.blocks import Block
 from ...._numerics.moments import column_moments
+from ...._runtime.compiler import compiled
 
 NOT_COUNTED = ("values", "embedding")
 KINDS = ("rna", "protein", "atac", *NOT_COUNTED)
@@ -105,8 +106,20 @@ def has_evidence(block: Block, kind: str | None) -> np.ndarray:
 def fingerprints(block: Block) -> np.ndarray:
     """A number for each row that depends on its values alone, whether it is stored dense or sparse."""
     keys = (np.arange(1, block.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)) ** 3
-    bits = (stored_values(block) + np.float32(0)).view(np.uint32).astype(np.uint64)  # -0 becomes 0
-    return with_values(block, bits) @ keys
+    bits = (stored_values(block) + np.float32(0)).view(np.uint32)  # -0 becomes 0
+    return (
+        bits @ keys if isinstance(block, np.ndarray) else _sum_rows(bits, block.indices, block.indptr, keys)
+    )
+
+
+@compiled
+def _sum_rows(bits: np.ndarray, indices: np.ndarray, indptr: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    # SciPy would first copy the matrix in 64 bits.
+    sums = np.zeros(len(indptr) - 1, np.uint64)
+    for row in range(len(sums)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            sums[row] += bits[entry] * keys[indices[entry]]
+    return sums
 
 
 def distinct_patterns(gaps: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

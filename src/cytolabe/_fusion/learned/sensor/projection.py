@@ -12,7 +12,7 @@ from .observed import Observed
 from .transform import Transform
 
 _LEAST_NOISE = 1e-6
-_VARIANCE_OF_ZERO = np.log1p(constants.PROTEIN_FACTOR) ** 2  # a zero is no surer than a count of one
+_VARIANCE_OF_ZERO = np.log1p(constants.PANEL_FACTOR) ** 2  # a zero is no surer than a count of one
 
 
 @dataclass(frozen=True)

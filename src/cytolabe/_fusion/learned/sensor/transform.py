@@ -41,7 +41,8 @@ class Transform:
         if kind == "protein":
             return cls("clr", 1.0, shares)
         depths = _depths(sample, shares)
-        return cls("log1p", constants.TARGET_DEPTHS * max(float(np.median(depths)), 1), shares)
+        factor = constants.PANEL_FACTOR if len(shares) <= constants.LARGEST_PANEL else constants.TARGET_DEPTHS
+        return cls("log1p", factor * max(float(np.median(depths)), 1), shares)
 
     @property
     def removes_depth(self) -> bool:
@@ -56,7 +57,7 @@ class Transform:
         """What each cell's counts are multiplied by. The row mean of `"clr"` is left to the projection."""
         if self.name == "log1p":
             return self.target / np.maximum(depths, 1)
-        return np.full(len(depths), constants.PROTEIN_FACTOR)
+        return np.full(len(depths), constants.PANEL_FACTOR)
 
 
 def _depths(counts: Observed, shares: np.ndarray) -> np.ndarray:
