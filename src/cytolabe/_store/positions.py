@@ -25,9 +25,14 @@ _CALIBRATED: dict[tuple[str, ...], tuple[Plan, Calibration]] = {}
 def position_model(stored: StoredMap) -> Positions:
     """The posterior over positions, not yet calibrated."""
     record = stored.record
-    origins = record["site_mass"] if record.get("partial") else None
     return Positions(
-        stored.plain_plan, record["temperature"], stored.cost, stored.sites, stored.landmarks.points, origins
+        stored.plain_plan,
+        record["temperature"],
+        stored.cost,
+        stored.sites,
+        stored.landmarks.points,
+        origins=record["site_mass"] if record.get("partial") else None,
+        lends_noise=stored.fitted_format > 1,
     )
 
 

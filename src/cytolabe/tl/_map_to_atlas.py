@@ -167,6 +167,7 @@ def map_to_atlas(
     True
     """
     given = {
+        "markers": None if markers is None else "given",
         "cost": cost,
         "temperature": temperature,
         "partial": partial,

@@ -24,7 +24,14 @@ N_SHARPNESSES = 15  # steps of the root of 2
 LOST_TRIAL = 0.01  # of an even share: the floor of a trial's probability, so that no outlier sets the fit
 N_SIMILAR_CELLS = 20  # among which a stand-in draws its noise
 NOISE_ALONG_TISSUE = 0.8  # times the noise across it, which alone shows; set on split sections
+# A site's squared difference from its closest neighbour, over that from any: smooth atlases stay below the
+# first, and sections of single cells above the second.
+NOISY_BETWEEN = (0.5, 0.75)
+# A partial map leans to the make-up that it estimated, so stand-ins are drawn a little more evenly than it.
+# From 0.5 to 1, the coverage falls by 1 to 3 in a hundred.
+ORIGIN_POWER = 0.75
 MOST_NOISE = 4.0  # times the cells' own residuals
 FEWEST_KNOWN = 20  # cells of known position; fewer cannot give a 95% quantile
 
+IN_SAMPLE_CELLS = 2048  # the fit to the markers that built a plan is no evidence, so a small sample will do
 MOST_BINS = 100  # along an axis, when its information is measured on a sample of cells

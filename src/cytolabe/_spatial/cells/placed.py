@@ -8,6 +8,7 @@ from ..._numerics.moments import pearson
 from ..._numerics.sampling import sample
 from ..._transport.plan import Plan
 from ..tissue import Tissue
+from .constants import IN_SAMPLE_CELLS
 from .match import Landmarks
 from .placement import Placement, place
 
@@ -42,10 +43,10 @@ def finish(
 def in_sample_r(
     plan: Plan, values: np.ndarray, site_values: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """How well the plan predicts the markers that built it; that is no evidence, so samples will do."""
-    cells = sample(len(values), rng)
+    """How well the plan predicts the markers that built it."""
+    cells = sample(len(values), rng, IN_SAMPLE_CELLS)
     open_sites = np.flatnonzero(np.isfinite(plan.potential))
-    sites = open_sites[sample(len(open_sites), rng)]
+    sites = open_sites[sample(len(open_sites), rng, IN_SAMPLE_CELLS**2 // len(cells))]
     centred = (values[cells] - values[cells].mean(axis=0)).astype(np.float32)
     return pearson(plan.select(cells).onto(sites).apply_transposed(centred).means, site_values[sites])
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
+from scipy import sparse
 
 from ..._numerics.moments import squared_norms
 from ..._transport.cost import Cost
@@ -23,6 +24,8 @@ from .constants import (
     N_TRIALS,
     NEIGHBOR_SHARE,
     NOISE_ALONG_TISSUE,
+    NOISY_BETWEEN,
+    ORIGIN_POWER,
     SHARPNESS_RANGE,
     SITES_PER_HELD_OUT,
 )
@@ -54,6 +57,7 @@ class Positions:
     """The position posterior of a plan whose factors are points; `sample` stands for all of its cells.
 
     For a partial sample, `origins` says how many of them each site holds, and stand-ins are drawn likewise.
+    `lends_noise` is off for maps of format 1, which keep the sets that they gave.
     """
 
     def __init__(
@@ -63,11 +67,15 @@ class Positions:
         cost: Cost,
         tissue: Tissue,
         sample: np.ndarray,
-        origins: np.ndarray | None = None,
+        *,
+        origins: np.ndarray | None,
+        lends_noise: bool,
     ) -> None:
-        self._origins = origins
         self.sample = sample
+        self._origins = origins
+        self._lends_noise = lends_noise
         self._plan = plan
+        self._tissue = tissue
         self._temperature = temperature
         self._reshape = cost.reshape
         self._points = plan.site_points(temperature)
@@ -152,23 +160,52 @@ class Positions:
         points = self._points
         order = rng.permutation(np.flatnonzero(self._is_open))
         size = int(np.clip(len(order) // SITES_PER_HELD_OUT, 1, N_TRIALS))
-        n_groups = min(-(-N_TRIALS // (2 * size)), len(order) // size)
+        # A partial sample is from few of the sites, so it takes more groups to hold as many of those.
+        origins = None if self._origins is None else self._origins**ORIGIN_POWER
+        used_share = 1.0 if origins is None else origins.sum() ** 2 / (origins @ origins) / len(order)
+        wanted = int(np.ceil(N_TRIALS / (2 * size * used_share)))
+        n_groups = min(wanted, len(order) // size)
         fitted = self._reshape(Plan(self.sample, self._plan.site_factors, self._plan.potential).apply(points))
         residuals = self.sample - fitted
         groups = []
         for group in np.split(order[: n_groups * size], n_groups):
-            kept = np.ones(len(points), np.float32)
-            kept[group] = 0
-            profiles = self._smoother @ (points * kept[:, None])
-            profiles /= np.maximum(self._smoother @ kept, 1e-12)[:, None]
             truth = np.resize(group, -(-N_TRIALS // n_groups))
-            if self._origins is not None:
-                chances = self._origins[group] + 1e-12
+            if origins is not None:
+                chances = origins[group] + 1e-12
                 truth = rng.choice(group, len(truth), p=chances / chances.sum())
-            groups.append(
-                (truth, self._noise(points[truth], fitted, residuals, rng), self._reshape(profiles))
-            )
+            noise = self._noise(points[truth], fitted, residuals, rng)
+            groups.append((truth, noise, self._profiles_without(group, rng)))
         return groups
+
+    def _profiles_without(self, group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        kept = np.ones(len(self._points), np.float32)
+        kept[group] = 0
+        profiles = self._smoother @ (self._points * kept[:, None])
+        totals = self._smoother @ kept
+        if self._lends_noise:
+            donors, noisiness = self._donors(group, kept, rng)
+            shares = noisiness * self._smoother.diagonal()[group] * kept[donors]
+            profiles[group] += shares[:, None] * self._points[donors]
+            totals[group] += shares
+        profiles /= np.maximum(totals, 1e-12)[:, None]
+        return self._reshape(profiles)
+
+    def _donors(
+        self, group: np.ndarray, kept: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, float]:
+        """A random neighbour to take each held-out site's place in its own profile, and how far it should.
+
+        Without one, that profile would be less noisy than its rivals, and the sets too small. But where
+        neighbours differ by distance and not by noise, it would only displace the profile.
+        """
+        chances = sparse.csr_array(self._tissue.graph[group] * kept)
+        closest = chances.argmax(axis=1)
+        chances.data /= rng.exponential(size=chances.nnz)
+        donors = chances.argmax(axis=1)
+        near, far = (
+            squared_norms(self._points[each] - self._points[group]).mean() for each in (closest, donors)
+        )
+        return donors, float(np.interp(near / (far or 1), NOISY_BETWEEN, (0, 1)))
 
     def _noise(
         self, points: np.ndarray, fitted: np.ndarray, residuals: np.ndarray, rng: np.random.Generator
