@@ -4,20 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
-from scipy import sparse
 
-from .._data.assay import select_matrix
 from .._data.modalities import Data
-from .._matrix.counts import is_counts
 from .._numerics.sampling import sample
 from .._runtime.threads import all_cores
+from .._spatial.cells.constants import INFORMATION_CELLS
 from .._spatial.cells.information import bits, bits_per_axis, bits_per_marker, split_doubt
-from .._store.map import StoredMap, read_map
+from .._store.map import read_map
 from .._store.positions import position_model
-from .._transport.scalers import Standardizer
-
-_N_SAMPLED = 512
+from .._store.thinning import thinned_points
 
 
 @dataclass(frozen=True)
@@ -82,55 +77,30 @@ def positional_information(
     >>> round(information.possible, 2), 7 < information.bits < 10
     (11.55, True)
     """
-    stored, generator = read_map(adata, atlas_key), np.random.default_rng(rng)
-    coordinates, rows = stored.coordinates(atlas), np.flatnonzero(~stored.empty)
+    stored = read_map(adata, atlas_key)
+    generator = np.random.default_rng(rng)
+    axes = list("xyz"[: stored.coordinates(atlas).shape[1]])
+    markers = stored.record["markers"].index
+    rows = np.flatnonzero(~stored.empty)
     if not len(rows):
         raise ValueError("There is no cell with any expression. Check how `adata` was subset.")
-    some, markers = sample(len(rows), generator, _N_SAMPLED), stored.record["markers"].index
+    some = sample(len(rows), generator, INFORMATION_CELLS)
     with all_cores():
         model = position_model(stored)
-        sharpness, prior = model.calibrate().sharpness, np.exp(model.log_prior)
-        posterior, possible = (
-            model.posterior(stored.plain_plan.cell_factors[rows], sharpness),
-            float(bits(prior)),
-        )
+        sharpness = model.calibrate().sharpness
+        prior = np.exp(model.log_prior)
+        possible = float(bits(prior))
+        posterior = model.posterior(stored.plain_plan.cell_factors[rows], sharpness)
         per_cell = np.full(adata.n_obs, np.nan)
         per_cell[rows] = possible - posterior.row_stats().entropy
         mean = float(per_cell[rows].mean())
-        thinning = _thinned(adata, stored, rows[some], generator)
+        thinning = thinned_points(stored, rows[some], generator)
         return PositionalInformation(
             mean,
             possible,
             pd.Series(split_doubt(model, possible - mean, thinning)),
             pd.Series(per_cell, adata.obs_names),
             pd.Series(posterior.apply_transposed(per_cell[rows, None]).means[:, 0], atlas.obs_names),
-            pd.Series(
-                bits_per_axis(posterior.select(some), prior, stored.sites),
-                list("xyz"[: coordinates.shape[1]]),
-            ),
+            pd.Series(bits_per_axis(posterior.select(some), prior, stored.sites), axes),
             pd.Series(bits_per_marker(posterior.select(some), sharpness, len(markers)), markers),
         )
-
-
-def _thinned(
-    adata: Data, stored: StoredMap, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Some cells' points from all their counts and from half of them; `None` if that cannot be done."""
-    params = stored.record["params"]
-    if not (isinstance(adata, AnnData) and stored.is_cellwise and stored.record["normalized"]["cells"]):
-        return None
-    cells = adata[rows].to_memory()
-    counts = sparse.csr_array(select_matrix(cells, params.get("layer"), "adata"), dtype=np.float32)
-    if not is_counts(counts):
-        return None
-    encoder = stored.encoder()
-    encoded = []
-    for share in (1, 0.5):
-        thinned = counts.copy()
-        thinned.data = rng.binomial(counts.data.astype(np.int64), share).astype(np.float32)
-        copy = AnnData(thinned, obs=cells.obs, var=cells.var, layers={params.get("layer", "counts"): thinned})
-        encoded.append(encoder.encode(copy).scaled)
-    full, half = encoded
-    # Fewer counts also shift the logs, which a mapping would standardise away.
-    half = Standardizer.fit(half)(half) * full.std(axis=0) + full.mean(axis=0)
-    return encoder.points(full), encoder.points(half)

@@ -35,6 +35,3 @@ DEPTH_DEGREE = 2  # of the polynomial in log depth: a normalised count first ris
 ROWS_PER_DEPTH_TERM = 10
 CHANCE_OF_PASSING = 0.00135  # for unrelated cells: three standard errors, which covers the search's picking
 SMALL_SHARE = 0.5  # of the attainable r; right pairs reach 0.7 or more, and other organs stay below 0.5
-
-# Gene programs, which denoise the markers.
-N_PROGRAMS = 40

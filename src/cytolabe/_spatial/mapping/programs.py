@@ -12,10 +12,10 @@ from scipy.ndimage import median_filter
 
 from ..._numerics.pca import pca
 
-N_GENES = 1000
-FEWEST_GENES = 100
-FEWEST_CELLS = 200
-_N_PROGRAMS = 40
+N_GENES = 1000  # the most variable; further ones add more noise than signal
+FEWEST_GENES = 100  # below which programs are hardly less noisy than a marker
+FEWEST_CELLS = 200  # five for each program
+_N_PROGRAMS = 40  # about as many as single-cell analyses keep
 
 
 def expected_variance(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
