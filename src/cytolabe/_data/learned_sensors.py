@@ -10,15 +10,19 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
+from .._fusion.learned.model import Model
 from .._fusion.learned.sensor.constants import MAX_RANK
 from .._fusion.learned.sensor.observed import KINDS, NOT_COUNTED
 from .._fusion.modality import Modality
+from .._matrix.matrix import Matrix
+from .._matrix.recognise import SAMPLE_ROWS, recognise
 from .._runtime.memory import check_fits
-from .._runtime.messages import preview
+from .._runtime.messages import logger, preview
 from .._runtime.options import check_choice
+from .counts import usual_places
 from .features import is_annotation, is_biology
 from .modalities import Data, feature_table, per_modality
-from .names import as_names, best_match, spellings
+from .names import as_names, best_match, match_names, spellings
 
 # The columns in which `anndata.concat(label=...)` and its like usually record where cells came from.
 _BATCH_COLUMN = r"(?i)batch|sample|library|lane|slide|section|dataset|study|panel|experiment|orig.ident"
@@ -32,10 +36,14 @@ def prepare_assays(
     kind: Any,
     batches: Sequence[np.ndarray],
     fitted_features: Mapping[str, pd.Index] | None,
+    layer: Any = None,
+    normalize: bool = False,
+    reference: Data | None = None,
+    model: Model | None = None,
 ) -> list[Modality]:
     """The modalities as learned sensors read them.
 
-    `batches` holds each cell's code for each batch key, and `fitted_features` the features of a reference.
+    `batches` holds each cell's code for each batch key. `model` and `fitted_features` are those of `reference`.
     """
     # Each axis of a reading is stored three times: as it is, in the state, and in the scaled state.
     n_axes = sum(min(len(each.features), MAX_RANK) for each in modalities)
@@ -49,10 +57,48 @@ def prepare_assays(
             modality = replace(modality, kind=asked)
         modality = replace(modality, groupings=_groupings(data, adata, modality.cells, batches))
         if fitted_features is None:
-            prepared.append(_only_biology(modality, adata))
+            modality = _only_biology(modality, adata)
         else:
-            prepared.append(_as_fitted(modality, adata, fitted_features[modality.name]))
+            modality = _as_fitted(modality, adata, _names_in(reference, modality.name, fitted_features))
+        takes_counts = (
+            normalize if model is None else model.embedding(modality.name).interpretation.is_counted
+        )
+        is_x = not modality.from_obsm and per_modality(layer, modality.name) is None
+        if takes_counts and is_x and modality.kind not in NOT_COUNTED:
+            modality = _counts_if_scaled(modality, adata, needs_counts=model is not None)
+        prepared.append(modality)
     return prepared
+
+
+def _counts_if_scaled(modality: Modality, adata: AnnData, *, needs_counts: bool) -> Modality:
+    """The same features from a layer of counts or from `raw`, where `X` has lost them."""
+    places = list(usual_places(adata, modality.name))
+    if not places:
+        return modality
+    scale = recognise(modality.matrix.sample(SAMPLE_ROWS), may_be_graded=False)
+    if scale.has_counts or not (needs_counts or scale.kind == "scaled"):
+        return modality
+    for what, holder, stored in places:
+        columns = np.arange(adata.n_vars)
+        if not holder.var_names.equals(adata.var_names):
+            columns = match_names(as_names(adata.var_names), as_names(holder.var_names))
+        columns = columns if modality.matrix.columns is None else columns[modality.matrix.columns]
+        counts = Matrix(stored).select(columns=columns)
+        if (columns >= 0).all() and recognise(counts.sample(SAMPLE_ROWS), may_be_graded=False).is_exact:
+            logger.info("%s: X holds %s, so the counts are taken from %s", modality.name, scale, what)
+            return replace(modality, matrix=counts)
+    return modality
+
+
+def _names_in(reference: Data | None, name: str, fitted_features: Mapping[str, pd.Index]) -> list[pd.Index]:
+    """The names of a fit's features, then any others that the reference's `var` has for them."""
+    wanted = as_names(fitted_features[name])
+    adata = reference.mod.get(name) if isinstance(reference, MuData) else reference
+    if adata is None or not adata.n_vars:
+        return [wanted]
+    first, *others = spellings(adata, None, "reference")
+    columns = match_names(wanted, first)
+    return [wanted, *(names[columns].where(columns >= 0, None) for names in others)]
 
 
 def _only_biology(modality: Modality, adata: AnnData) -> Modality:
@@ -66,8 +112,9 @@ def _only_biology(modality: Modality, adata: AnnData) -> Modality:
     return modality.with_features(np.flatnonzero(is_kept)) if is_kept.any() else modality
 
 
-def _as_fitted(modality: Modality, adata: AnnData, wanted: pd.Index) -> Modality:
+def _as_fitted(modality: Modality, adata: AnnData, fitted: list[pd.Index]) -> Modality:
     """With the features of a saved fit, in its order. Those that it lacks count as not measured."""
+    wanted = fitted[0]
     modality = _only_biology(modality, adata) if len(modality.features) > len(wanted) else modality
     if np.array_equal(modality.features, wanted):
         return modality
@@ -75,7 +122,7 @@ def _as_fitted(modality: Modality, adata: AnnData, wanted: pd.Index) -> Modality
     if not modality.from_obsm:
         columns = slice(None) if modality.matrix.columns is None else modality.matrix.columns
         names += [each[columns] for each in spellings(adata, None, "data")[1:]]
-    positions = best_match([as_names(wanted)], names)
+    positions = best_match(fitted, names)
     present = np.flatnonzero(positions >= 0)
     if not len(present):
         raise ValueError(

@@ -137,6 +137,8 @@ def feature_table(adata: AnnData, matrix: Matrix) -> pd.DataFrame:
 
 def _var(adata: AnnData) -> pd.DataFrame:
     names = spellings(adata, None, "data")[0]
+    if names.inferred_type == "string":
+        return adata.var.set_axis(names)
     return adata.var.set_axis(names.map(lambda name: name.decode() if isinstance(name, bytes) else str(name)))
 
 
