@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.preprocessing import normalize, scale
 
 import cytolabe as cyl
-from cytolabe._fusion.learned.sensor.log_counts import thin
+from cytolabe._fusion.learned.sensor.thinning import thin
 
 from . import peers
 from .data import LABELLED, fused, load, thin_some_cells

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe._fusion.learned.sensor.log_counts import thin
+from cytolabe._fusion.learned.sensor.thinning import thin
 
 LABELLED = ("cite_liu", "cite_wang", "teaseq", "snare_cortex")
 

@@ -67,8 +67,9 @@ def fuse_modalities(
         Matrices may be dense, sparse, backed or Dask, and are read in row blocks.
     modalities
         Names in `mod`; for an AnnData, keys of `obsm` (cells x d, or cells x replicates x d) or values of
-        `var["feature_types"]`. By default all of `mod`; for an AnnData, the keys of `noise` and the 3-D
-        arrays in `obsm`, or else its genes, antibodies and peaks, or else `X`.
+        `var["feature_types"]`. By default all of `mod` but hashtags and those without a matrix; for an
+        AnnData, the keys of `noise` and the 3-D arrays in `obsm`, or else its genes, antibodies (also in
+        `obsm`) and peaks, or else `X`.
     noise
         Known sensors: the covariance of one reading of each modality. A variance, d variances, a d x d
         matrix, or cells x d x d. Where left out, it is estimated from replicates or the other modalities.
@@ -100,11 +101,12 @@ def fuse_modalities(
         The `obs` column of slides. Cells of different slides are never neighbours.
     reference, reference_key
         An object that was fused with learned sensors, and its key. Its fit is applied as it is; add
-        `batch_key` to correct the new cells onto it.
+        `batch_key` to correct the new cells onto it. They may lack some of its assays or features.
     robust
         Learned sensors: whether to down-weight a reading that has probably failed.
     normalize
-        Learned sensors: `"auto"` recognises counts, raw or log-normalised; False takes values as they are.
+        Learned sensors: `"auto"` finds the counts behind raw, scaled-to-a-total or log-normalised values, and
+        looks in `.raw` and the usual layers if `X` is scaled; False takes values as they are.
     layer, use_rep
         A layer to read in place of `X`, or an `obsm` embedding to read in place of either. One for all
         modalities, or a mapping from their names.
@@ -180,7 +182,7 @@ def fuse_modalities(
     }
     found = find_modalities(data, places)
     if fit is None and replicate_key is None:
-        check_shared_cells(found)
+        check_shared_cells(found, data)
     generator = np.random.default_rng(rng)
 
     is_described = any(each is not None for each in (noise, prior, observation, replicate_key))
@@ -216,6 +218,10 @@ def fuse_modalities(
             data,
             found,
             kind=kind,
+            layer=layer,
+            normalize=bool(normalize),
+            reference=reference,
+            model=None if fit is None else fit.model,
             batches=[each.codes for each in batches],
             fitted_features=None if fit is None else {name: fit.features(name) for name in names},
         )
