@@ -36,14 +36,14 @@ def prepare_assays(
     kind: Any,
     batches: Sequence[np.ndarray],
     fitted_features: Mapping[str, pd.Index] | None,
-    layer: Any = None,
-    normalize: bool = False,
-    reference: Data | None = None,
-    model: Model | None = None,
+    layer: Any,
+    normalize: bool,
+    reference: Data | None,
+    model: Model | None,
 ) -> list[Modality]:
     """The modalities as learned sensors read them.
 
-    `batches` holds each cell's code for each batch key. `model` and `fitted_features` are those of `reference`.
+    `batches` holds each cell's code for each batch key. `model` and `fitted_features` are `reference`'s.
     """
     # Each axis of a reading is stored three times: as it is, in the state, and in the scaled state.
     n_axes = sum(min(len(each.features), MAX_RANK) for each in modalities)

@@ -179,14 +179,14 @@ def find_modalities(data: Data, places: Mapping[str, Mapping[str, Any]]) -> list
     return found
 
 
-def check_shared_cells(modalities: list[Modality], data: Data | None = None) -> None:
+def check_shared_cells(modalities: list[Modality], data: Data) -> None:
     """Refuse a modality none of whose cells is in another."""
     held_by = np.bincount(np.concatenate([each.cells for each in modalities]))
     for each in modalities:
         if len(modalities) > 1 and (held_by[each.cells] == 1).all():
             cause = (
                 "their names differ by a prefix or a suffix, such as '-1'. Make `obs_names` agree."
-                if data is not None and _match_when_bare(data.obs_names, each.cells)
+                if _match_when_bare(data.obs_names, each.cells)
                 else "the assays are unpaired, measured in different cells, and fusion needs some cells that "
                 "were measured in both, under the same name. Fuse each by itself."
             )

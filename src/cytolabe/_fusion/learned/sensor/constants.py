@@ -43,5 +43,4 @@ GROUP_MARKERS = 10  # fewer would lose too much by being normalised apart
 LEAST_PRECISION = 1e-3  # of the whole panel's; along such a direction a smaller panel reads nothing
 FREE_SIZE = 1e3  # times its usual variance: a smaller panel may have been sequenced to any depth
 IMPUTATION_ROUNDS = 4  # after each doubling of the number of factors
-ROWS_PER_FACTOR = 20  # in the model that fills a sample's gaps
 COMPLETION_ROUNDS = 30

@@ -92,7 +92,7 @@ def _less_mean(logs: Observed, axes: Axes) -> Observed:
 
 
 def _decoder(features: Observed, scores: np.ndarray, projection: Projection) -> Regression:
-    """Regress each feature on the rows that have it, and the axes that they read; NaN if the rows are too few."""
+    """Regress each feature on the rows that have it, and the axes that they read; NaN if too few do."""
     if not features.gaps.nnz:
         return regress(features.values, scores)
     by_feature = features.gaps.T.tocsr()

@@ -10,6 +10,7 @@ from ...._runtime.threads import split
 from ...gaussian.evidence import invert, times
 from . import constants
 from .observed import Observed
+from .spectrum import population_variances
 
 _ROWS_AT_ONCE = 1024
 _LEAST_RESIDUAL = 0.01
@@ -29,15 +30,22 @@ def impute(sample: Observed, rng: np.random.Generator) -> Block:
     values = dense(sample.values)
     standard = np.where(is_gap, 0, (values - mean.astype(np.float32)) / np.where(spread > 0, spread, 1))
     n_rows, n_features = standard.shape
-    rank = max(min(constants.MAX_RANK, n_features - 1, n_rows // constants.ROWS_PER_FACTOR), 1)
+    most = max(min(constants.MAX_RANK, n_features - 1), 1)
     model = np.zeros((n_features, 1))
     residual = np.ones(n_features)
     unexplained = standard
     # Factors are added a few at a time; otherwise each panel would get its own copies of the strong ones.
-    while (n_factors := model.shape[1] - 1) < rank:
-        n_added = min(max(n_factors, _FIRST_FACTORS), rank - n_factors)
-        added = pca(unexplained, n_added, rng, column_scales=share**-0.5)
-        model = np.column_stack([added.vectors * np.sqrt(np.maximum(added.variances, 0)), model])
+    while (n_factors := model.shape[1] - 1) < most:
+        scales = (share * residual) ** -0.5
+        found = pca(
+            unexplained, min(max(n_factors, _FIRST_FACTORS), most - n_factors), rng, column_scales=scales
+        )
+        # A factor that only fits noise would be drawn into the gaps, and pass for signal there.
+        n_real = len(population_variances(found.variances, np.ones(n_features), n_rows * share.mean()))
+        if n_factors and not n_real:
+            break
+        added = found.vectors * np.sqrt(np.maximum(found.variances, 0) * residual[:, None])
+        model = np.column_stack([added[:, : max(n_real, 1)], model])
         for _ in range(constants.IMPUTATION_ROUNDS):
             scores, covariances = _expect(standard, sample, model, residual)
             model, residual = _maximise(standard, sample, scores, covariances)

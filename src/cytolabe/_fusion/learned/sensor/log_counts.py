@@ -7,7 +7,6 @@ from scipy import sparse
 
 from ...._matrix.counts import with_values
 from ...._runtime.compiler import compiled
-from .thinning import thin as thin
 
 _TABLE_SIZE = 32
 
