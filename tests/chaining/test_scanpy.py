@@ -15,17 +15,20 @@ import cytolabe as cyl
 
 @pytest.fixture
 def assays():
-    """Four types of cell, of which RNA tells two pairs apart and protein the other two."""
+    """Four types of cell, of which RNA confuses the first two and protein the last two."""
     rng = np.random.default_rng(0)
     types = np.arange(160) % 4
     obs = pd.DataFrame({"type": pd.Categorical(types)}, index=[f"cell{cell}" for cell in range(160)])
 
     def assay(kind, groups, n_features):
         var = pd.DataFrame({"feature_types": kind}, index=[f"{kind}{i}" for i in range(n_features)])
-        counts = rng.poisson(rng.gamma(2, 10, (2, n_features))[groups])
+        counts = rng.poisson(rng.gamma(2, 10, (3, n_features))[np.take(groups, types)])
         return ad.AnnData(counts.astype(np.float32), obs=obs, var=var)
 
-    return {"rna": assay("Gene Expression", types // 2, 60), "adt": assay("Antibody Capture", types % 2, 12)}
+    return {
+        "rna": assay("Gene Expression", [0, 0, 1, 2], 60),
+        "adt": assay("Antibody Capture", [0, 1, 2, 2], 12),
+    }
 
 
 @pytest.mark.parametrize("container", ["AnnData", "MuData"])
