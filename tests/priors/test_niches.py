@@ -144,7 +144,7 @@ def test_coordinates_are_found_in_modalities_and_missing_ones_named():
     mdata.obs["band"] = adata.obs["band"]
     assert finds_bands(fuse(mdata, spatial_key="spatial"))
     del mdata["one"].obsm["spatial"]
-    with pytest.raises(ValueError, match="NaN or infinite coordinates.*'0', '1'"):
+    with pytest.raises(ValueError, match=r"NaN or infinite coordinates.*'0', '1'"):
         fuse(mdata, spatial_key="spatial")
     with pytest.raises(KeyError, match="no coordinates"):
         fuse(mdata, spatial_key="xy")

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from .._data.cells import Cells
+from .._data.columns import obs_column
 from .._data.modalities import Data
 from .._fusion.gaussian.shares import average_contributions
-from .._runtime.options import entry
 from .._store.fused_cells import Dims, check_dims, select_cells
 
 
@@ -62,9 +62,10 @@ def contributions(
     index: pd.Index = pd.Index(["prior", *(sensor.name for sensor in fusion.sensors)], name="source")
     groups = np.zeros(n_cells, int)
     if groupby is not None:
-        groups, names = pd.factorize(entry(data.obs, "obs", groupby, "groupby").iloc[rows], sort=True)
+        groups, names = pd.factorize(obs_column(data, groupby, "groupby").iloc[rows], sort=True)
         if (groups < 0).any():
-            fusion, groups = fusion[groups >= 0], groups[groups >= 0]
+            fusion = fusion[groups >= 0]
+            groups = groups[groups >= 0]
         index = pd.MultiIndex.from_product([list(names), index], names=[groupby, "source"])
     if not (len(groups) and n_dims):
         raise ValueError(f"There is nothing to share out: {len(groups)} cells, and a state of {n_dims} axes.")

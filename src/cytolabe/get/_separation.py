@@ -25,8 +25,8 @@ def separation(data: Data, groupby: str, *, fused_key: str = "fused") -> pd.Data
     -------
     A row for each group, indexed by it and by the group that is `nearest` in the fused state, and a column
     for each modality. A value is the distance between the two groups in standard deviations within them
-    (d-prime): at 1, about 31% of their cells would be mistaken for the other group; at 2, 16%; at 4, 2%. It is NaN
-    where a group lacks the modality.
+    (d-prime): at 1, about 31% of their cells would be mistaken for the other group; at 2, 16%; at 4, 2%.
+    It is NaN where a group lacks the modality.
 
     Examples
     --------
