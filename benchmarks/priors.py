@@ -137,7 +137,7 @@ def batches(folder: Path) -> None:
 
 
 def agreement(points: np.ndarray, truth: pd.Series) -> float:
-    searches = [KMeans(truth.nunique(), n_init=3, random_state=seed) for seed in range(N_DRAWS)]
+    searches = [KMeans(truth.nunique(), n_init=10, random_state=seed) for seed in range(N_DRAWS)]
     return np.mean([adjusted_rand_score(truth, each.fit_predict(points)) for each in searches])
 
 

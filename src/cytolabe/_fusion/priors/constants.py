@@ -2,7 +2,7 @@
 
 # Neighbours
 
-N_NEIGHBORS = 12  # those that touch a cell and a few more; wider ranges are walks on this graph
+N_NEIGHBORS = 15  # those that touch a cell and a few more; wider ranges are walks on this graph
 SAMPLE_CELLS = 20_000  # a correlation is then known to 0.01
 MOST_AXES = 32  # bounds time and memory; later axes are hardly smoother than noise
 SHUFFLES = 4  # of the cells among their places, to see how smooth an axis looks by chance
@@ -14,7 +14,7 @@ STRANGER_ODDS = 0.1  # that a cell has nothing to do with its surroundings, as a
 
 # Niches
 
-PROTOTYPES = 64  # more than a tissue has common types
+PROTOTYPES = 40  # more than a tissue has common types
 CELLS_PER_PROTOTYPE = 8  # in a small tissue, so that a prototype is no single cell
 PROTOTYPE_WIDTH = 0.35  # of a cell's squared distance to its prototype: each is like a few
 STATE_WEIGHT = 0.4  # against likenesses, whose spread is about 0.8: the state keeps what varies within a type
