@@ -61,23 +61,93 @@ def positions(folder: Path) -> None:
             row[f"% of sites{label}"] = 100 * sets.mean()
         rows.append(row)
     show("Sets of mass 0.9", rows)
+
+
+def position_errors(folder: Path) -> None:
     cells, atlas = next(folds(*load(folder, "xenium")))[:2]
-    truth, plan = cells.obsm["spatial"], PEERS["novoSpaRc"](cells, atlas)
+    truth = cells.obsm["spatial"]
+    plan = PEERS["novoSpaRc"](cells, atlas)
     estimates = {
         "X_atlas": cyl.tl.map_to_atlas(cells, atlas, copy=True).obsm["X_atlas"],
         "novoSpaRc, mean": plan @ atlas.obsm["spatial"] / plan.sum(axis=1, keepdims=True),
         "novoSpaRc, likeliest site": atlas.obsm["spatial"][plan.argmax(axis=1)],
     }
-    show(
-        "Median error on Xenium, um", [{name: median_error(each, truth) for name, each in estimates.items()}]
+    errors = {name: median_error(each, truth) for name, each in estimates.items()}
+    show("Median error on Xenium, um", [errors])
+
+
+def sorted_types(folder: Path) -> None:
+    """Each type of 60 or more cells is mapped alone, onto a section whose types are known."""
+    rows = []
+    for name in ("starmap", "preoptic"):
+        cells, atlas = load(folder, name)
+        shares = []
+        for label in cells.obs["cell_type"].value_counts().loc[lambda counts: counts >= 60].index:
+            part = cells[cells.obs["cell_type"] == label]
+            home = (atlas.obs["cell_type"] == label).to_numpy()
+            maps = (cyl.tl.map_to_atlas(part, atlas, partial=each, copy=True) for each in (False, "auto"))
+            shares.append([home.mean(), *(each.obsm["atlas_plan"].mean(axis=0) @ home for each in maps)])
+        means = dict(zip(("by chance", "partial=False", "default"), np.mean(shares, axis=0), strict=True))
+        rows.append({"data": name, "types": len(shares), **means, "lowest": np.min(shares, axis=0)[2]})
+    show("Share of the plan on sites of the cells' own type", rows)
+
+
+def dissected(folder: Path) -> None:
+    """The cells of one part of a section, onto 2,000 others from all of it."""
+    rows = []
+    for name, section in (
+        ("Xenium", ad.read_h5ad(folder / "xenium" / "section.h5ad")),
+        ("osmFISH", load(folder, "osmfish")[1]),
+    ):
+        order = np.random.default_rng(100).permutation(section.n_obs)
+        atlas = section[order[:2000]].copy()
+        others = section[order[2000:4800]]
+        scores = []
+        for angle in np.arange(0.5, 6) * np.pi / 3:
+            along = others.obsm["spatial"] @ [np.cos(angle), np.sin(angle)]
+            cells = others[along < np.quantile(along, 0.25)].copy()
+            true_site = KDTree(atlas.obsm["spatial"]).query(cells.obsm["spatial"])[1]
+            cyl.tl.map_to_atlas(cells, atlas)
+            sets = cyl.get.likely_sites(cells)
+            scores.append([sets[np.arange(cells.n_obs), true_site].mean(), sets.mean()])
+        coverage, size = np.transpose(scores)
+        row = {"data": name, "coverage": coverage.mean(), "lowest": coverage.min(), "highest": coverage.max()}
+        rows.append(row | {"% of sites": 100 * size.mean()})
+    show("Sets of mass 0.9, for six quarters of a section", rows)
+
+
+def verdicts(folder: Path) -> None:
+    """Pairs that belong together, with and without allowing for their make-up; and pairs that do not."""
+    names = (*NAMES, "preoptic", "cortex_spots", "pdac", "hippocampus")
+    pairs = {name: load(folder, name) for name in names}
+    bulb = ad.read_h5ad(folder / "olfactory_bulb" / "atlas.h5ad")
+    pairs["pancreas onto olfactory bulb"] = ad.read_h5ad(folder / "pdac" / "cells_all_genes.h5ad"), bulb
+    pairs["intestine onto Xenium brain"] = (
+        ad.read_h5ad(folder / "intestine" / "cells.h5ad"),
+        pairs["xenium"][1],
     )
+    pairs["intestine onto olfactory bulb"] = pairs["intestine onto Xenium brain"][0], bulb
+    rows = []
+    for name, (cells, atlas) in pairs.items():
+        mapped = cyl.tl.map_to_atlas(cells, atlas, copy=True)
+        record = mapped.uns["atlas"]
+        whole = cyl.tl.map_to_atlas(cells, atlas, partial=False, copy=True) if record["partial"] else mapped
+        scores = ("partial", "held_out_r", "attainable_r", "better_than_shuffled")
+        row = {"data": name, **{score: record[score] for score in scores}}
+        row["share"] = record["held_out_r"] / record["attainable_r"]
+        row["r with partial=False"] = whole.uns["atlas"]["held_out_r"]
+        row["% of sites a cell covers"] = 100 * 2 ** mapped.obs["atlas_entropy"].mean() / atlas.n_obs
+        rows.append(row)
+    show("Verdicts", rows)
 
 
 def intervals(folder: Path) -> None:
     """Coverage of the 90% intervals on genes that the call never saw, and whether reliability tracks r."""
     rows = []
     for name in NAMES:
-        covered, r, reliability = [], [], []
+        covered = []
+        r = []
+        reliability = []
         for cells, atlas, values, truth in folds(*load(folder, name)):
             cyl.tl.map_to_atlas(cells, atlas)
             hidden = AnnData(values, obs=cells.obs, obsm=dict(cells.obsm), uns=cells.uns)
@@ -99,9 +169,13 @@ def intervals(folder: Path) -> None:
 def missing_types(folder: Path) -> None:
     """Each type of 60 or more cells is removed from one half in turn, and looked for in the other."""
     rows = []
-    for name, key in (("osmfish", "cluster"), ("starmap", "cell_type")):
-        section = load(folder, name)[1]
-        cells, atlas = halves(section, 0)
+    for name, key in (("osmfish", "cluster"), ("starmap", "cell_type"), ("preoptic", "cell_type")):
+        cells, section = load(folder, name)
+        atlas = section
+        if name == "preoptic":  # across technologies, with the same number of cells of each type
+            section = cells
+        else:
+            cells, atlas = halves(section, 0)
         scores = {}
         for label in section.obs[key].value_counts().loc[lambda counts: counts >= 60].index:
             cyl.tl.map_to_atlas(cells, atlas[atlas.obs[key] != label])
@@ -124,14 +198,16 @@ def spatial_genes(folder: Path) -> None:
     rows = []
     for name in ("fly", "xenium"):
         cells, atlas = load(folder, name)
-        cells, rng = normalized(cells), np.random.default_rng(0)
+        cells = normalized(cells)
+        rng = np.random.default_rng(0)
         noise = AnnData(
             rng.permuted(cells.X[:, rng.integers(cells.n_vars, size=5000)], axis=0), obs=cells.obs
         )
         both = ad.concat([cells, noise], axis=1)
         cyl.tl.map_to_atlas(both, atlas)
         cyl.tl.rank_spatial_genes(both, atlas)
-        real, null = both.var[: cells.n_vars], both.var[cells.n_vars :]
+        real = both.var[: cells.n_vars]
+        null = both.var[cells.n_vars :]
         row = {
             "data": name,
             **{f"noise p < {alpha}": (null["atlas_pval"] < alpha).mean() for alpha in (0.05, 0.01, 0.001)},
@@ -146,7 +222,8 @@ def spatial_genes(folder: Path) -> None:
 def marker_panels(folder: Path) -> None:
     """Held-out r on each quarter of the fly's markers in turn, which no panel may pick from."""
     cells, atlas = load(folder, "fly")
-    cells, scores = normalized(cells), {}
+    cells = normalized(cells)
+    scores = {}
     for quarter in range(4):
         hidden = atlas.var_names[quarter::4]
         pool = atlas[:, ~atlas.var_names.isin(hidden)]

@@ -76,7 +76,7 @@ def map_to_atlas(
         The sites, with marker genes and coordinates. A MuData is matched modality by modality.
     markers
         Atlas genes to map on. By default all shared genes or, if there are more, the 1,000 that form the
-        clearest patterns and that both sides detect. For a MuData, also a dictionary from modality to markers.
+        clearest patterns and that both sides detect. For a MuData, also a dictionary by modality.
     cost
         `"correlation"`: the squared distance between rows of standardised markers, scaled to unit length
         (or, with fewer than four markers, their mean squared difference). `"quantile"`: the mean squared

@@ -13,6 +13,7 @@ N_KERNELS = 256  # around some of the cells: several for each type
 KERNEL_WIDTH = 0.5  # of the cost between unrelated points: wide, so that single cells' noise averages out
 KERNEL_PENALTY = 10.0  # about the number of cells that it takes to show an excess
 UNSHRINKING = 2.0  # the penalty and the averaging over landmarks about halve a log ratio
+USUAL_EXCESS = 0.3  # a log ratio; if over a quarter of the cells exceed it, the regression sees a make-up
 LEAST_SHARE = 0.02  # of either side at any point, which keeps their log ratio finite
 
 # The position posterior, and the stand-ins that calibrate it.
@@ -27,9 +28,6 @@ NOISE_ALONG_TISSUE = 0.8  # times the noise across it, which alone shows; set on
 # A site's squared difference from its closest neighbour, over that from any: smooth atlases stay below the
 # first, and sections of single cells above the second.
 NOISY_BETWEEN = (0.5, 0.75)
-# A partial map leans to the make-up that it estimated, so stand-ins are drawn a little more evenly than it.
-# From 0.5 to 1, the coverage falls by 1 to 3 in a hundred.
-ORIGIN_POWER = 0.75
 MOST_NOISE = 4.0  # times the cells' own residuals
 FEWEST_KNOWN = 20  # cells of known position; fewer cannot give a 95% quantile
 

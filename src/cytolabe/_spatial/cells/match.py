@@ -1,7 +1,8 @@
 """Find the cells that the atlas has no place for.
 
 A type that the atlas lacks still has a most similar site. What gives it away is that such cells have many
-more close cells than close sites, which a kernel regression of "is a cell" on both sides' points measures.
+more close cells than close sites. Counting both nearby finds a distinct type; a broad regression of "is a
+cell" on both sides' points finds a subtype that differs a little in many markers. The two are added.
 """
 
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from .constants import (
     N_KERNELS,
     N_LANDMARKS,
     UNSHRINKING,
+    USUAL_EXCESS,
 )
 
 
@@ -44,34 +46,54 @@ class Landmarks:
         rows = rng.permutation(sample(len(cells), rng, N_COMPARED))
         open_sites = np.flatnonzero(density > 0)
         chosen = open_sites[sample(len(open_sites), rng, N_COMPARED)]
-        share = _share_of_cells((cells if aligned is None else aligned)[rows], sites[chosen], density[chosen])
-        log_ratio = UNSHRINKING * np.log((1 - share) / share)[:N_LANDMARKS]
-        return cls(cells[rows[:N_LANDMARKS]], log_ratio - np.median(log_ratio))
+        compared = (cells if aligned is None else aligned)[rows], sites[chosen], density[chosen]
+        log_ratio = _counted_ratio(*compared) + _regressed_ratio(*compared)
+        return cls(cells[rows[:N_LANDMARKS]], log_ratio)
 
     def supply(self, cells: np.ndarray) -> np.ndarray:
         """From 0, for a cell among many like it that have no sites, to 1 where there are sites enough."""
-        width = LANDMARK_WIDTH * _typical_cost(self.points) or 1.0
-        nearby = Plan(cells, self.points * np.float32(2 / width), -squared_norms(self.points) / width)
+        nearby = _nearby(cells, self.points, LANDMARK_WIDTH * _typical_cost(self.points))
         return np.exp(np.minimum(nearby.apply(self.log_ratio.astype(np.float32)), 0))
 
 
-def _share_of_cells(cells: np.ndarray, sites: np.ndarray, density: np.ndarray) -> np.ndarray:
-    """Around each cell, the share of the points that are cells, when both sides weigh the same."""
+def _counted_ratio(cells: np.ndarray, sites: np.ndarray, density: np.ndarray) -> np.ndarray:
+    """From the sites and the other landmarks that are near each landmark's neighbours."""
+    landmarks = cells[:N_LANDMARKS]
+    width = LANDMARK_WIDTH * _typical_cost(landmarks)
+    to_cells = _nearby(landmarks, landmarks, width)
+    others = to_cells.rows()
+    np.fill_diagonal(others, 0)
+    others += 1e-20  # a landmark that is far from all others takes their mean
+    shares = others.sum(axis=1)
+    log_ratio = (
+        _nearby(landmarks, sites, width, np.log(density)).logsumexp() - to_cells.logsumexp() - np.log(shares)
+    )
+    log_ratio = others @ log_ratio.astype(np.float32) / shares
+    return log_ratio - np.median(log_ratio)
+
+
+def _regressed_ratio(cells: np.ndarray, sites: np.ndarray, density: np.ndarray) -> np.ndarray:
+    """From kernel ridge regression, in which both sides weigh the same."""
     points = np.vstack([cells, sites])
-    kernels = points[:N_KERNELS][: len(cells)]
+    kernels = cells[:N_KERNELS]
     norms = squared_norms(points).astype(np.float32)
     costs = norms[:, None] + norms[: len(kernels)] - 2 * points @ kernels.T
-    features = np.exp(costs / np.float32(-KERNEL_WIDTH * _typical_cost(points) or -1))
+    features = np.exp(costs / np.float32(-KERNEL_WIDTH * _typical_cost(points)))
     penalty = KERNEL_PENALTY * (features[: len(kernels)] + 1e-3 * np.eye(len(kernels)))
-    weights = np.concatenate([np.full(len(cells), 1 / len(cells)), density / density.sum()]).astype(
-        np.float32
-    )
+    weights = np.concatenate([np.full(len(cells), 1 / len(cells)), density / density.sum()], dtype=np.float32)
     features -= weights @ features / 2
     weighted = features.T * (weights * min(len(cells), len(sites)))
     targets = np.repeat(np.float32([0.5, -0.5]), [len(cells), len(sites)])
     coefficients = np.linalg.solve(weighted @ features + penalty, weighted @ targets)
-    return np.clip(0.5 + features[: len(cells)] @ coefficients, LEAST_SHARE, 1 - LEAST_SHARE)
+    share = np.clip(0.5 + features[: len(cells)][:N_LANDMARKS] @ coefficients, LEAST_SHARE, 1 - LEAST_SHARE)
+    log_ratio = UNSHRINKING * np.log((1 - share) / share)
+    log_ratio -= np.median(log_ratio)
+    return log_ratio * USUAL_EXCESS / max(np.quantile(-log_ratio, 0.75), USUAL_EXCESS)
+
+
+def _nearby(points: np.ndarray, others: np.ndarray, width: float, log_weight: np.ndarray | float = 0) -> Plan:
+    return Plan(points, others * np.float32(2 / width), log_weight - squared_norms(others) / width)
 
 
 def _typical_cost(points: np.ndarray) -> float:
-    return 2 * float(points.var(axis=0).sum())
+    return 2 * float(points.var(axis=0).sum()) or 1.0

@@ -25,7 +25,6 @@ from .constants import (
     NEIGHBOR_SHARE,
     NOISE_ALONG_TISSUE,
     NOISY_BETWEEN,
-    ORIGIN_POWER,
     SHARPNESS_RANGE,
     SITES_PER_HELD_OUT,
 )
@@ -161,7 +160,7 @@ class Positions:
         order = rng.permutation(np.flatnonzero(self._is_open))
         size = int(np.clip(len(order) // SITES_PER_HELD_OUT, 1, N_TRIALS))
         # A partial sample is from few of the sites, so it takes more groups to hold as many of those.
-        origins = None if self._origins is None else self._origins**ORIGIN_POWER
+        origins = self._origins
         used_share = 1.0 if origins is None else origins.sum() ** 2 / (origins @ origins) / len(order)
         wanted = int(np.ceil(N_TRIALS / (2 * size * used_share)))
         n_groups = min(wanted, len(order) // size)
