@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from cytolabe._transport.costs import Standardizer, embed
+from cytolabe._transport.cost import CorrelationCost
+from cytolabe._transport.scalers import Standardizer
 
 TOLERANCE = 1e-4
 
 
 def unit_rows(cells: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scaled = [Standardizer.fit(values)(values) for values in (cells, sites)]
-    return tuple(embed("correlation", side, np.ones(cells.shape[1])) for side in scaled)
+    return tuple(CorrelationCost().embed(side, np.ones(cells.shape[1])) for side in scaled)
 
 
 def marginal_error(cells: Any, sites: Any, temperature: float, potential: Any, xp: Any = np) -> float:

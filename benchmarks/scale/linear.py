@@ -79,7 +79,7 @@ def against_exact(section: ad.AnnData, copies: int = 2) -> None:
         r = whole_job(pair, **options)
         cells = pair.cells
         cyl.tl.transfer_labels(cells, pair.atlas, "type")
-        is_right = cells.obs["atlas_type"].astype(str) == cells.obs["type"].astype(str)
+        is_right = cells.obs["atlas_label_type"].astype(str) == cells.obs["type"].astype(str)
         is_rare = cells.obs["type"] == rare
         # The copies are alike, so a position counts within its copy.
         step = cells.uns["step"]
@@ -141,7 +141,9 @@ def million(section: ad.AnnData, copies: int = 55) -> None:
     for name, step in list(_steps(pair).items())[:3]:
         costs, result = measured(step)
         results.append(result)
-        rows.append({"call": name, **costs, "GiB in all": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20})
+        rows.append(
+            {"call": name, **costs, "GiB in all": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
+        )
     r = pair.score(results[1][:, pair.unseen].X)
     show(f"{pair.cells.n_obs:,} onto as many: r {r:.4f}, {facts(pair)}", rows)
 

@@ -18,7 +18,7 @@ from cytolabe._data import assays as _assays
 from cytolabe._numerics.moments import pearson
 from cytolabe._runtime.threads import all_cores
 from cytolabe._spatial.mapping import search as selection
-from cytolabe._transport.backends.cpu import Kernel
+from cytolabe._transport.backends.kernel import Kernel
 from cytolabe._transport.solver import solve
 
 from ..mapping import sinkhorn

@@ -6,6 +6,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from cytolabe._numerics.kmeans import kmeans
+from cytolabe._numerics.moments import column_moments
 from cytolabe._numerics.neighbors import nearest
 from cytolabe._numerics.pca import pca, signs_of
 
@@ -21,6 +22,16 @@ def test_pca_equals_the_svd_of_the_weighted_matrix(n_columns, kind):
     found = pca(kind(matrix.astype(np.float32)), 3, rng, row_weights=weights, column_scales=scales)
     np.testing.assert_allclose(found.variances, singular[:3] ** 2, rtol=1e-4)
     np.testing.assert_allclose(found.vectors, axes[:3].T * signs_of(axes[:3].T), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_column_moments_are_weighted(kind):
+    rng = np.random.default_rng(0)
+    matrix = rng.poisson(0.5, (300, 7)).astype(np.float32)
+    weights = rng.dirichlet(np.ones(300))
+    means, variances = column_moments(kind(matrix), weights)
+    np.testing.assert_allclose(means, np.average(matrix, axis=0, weights=weights))
+    np.testing.assert_allclose(variances, np.cov(matrix.T, aweights=weights, ddof=0).diagonal())
 
 
 @pytest.mark.parametrize("rounding", [-1e-7, 1e-7])

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.threads import all_cores, split
 from .moments import group_means, squared_norms
+from .neighbors import nearest_index
 from .sampling import sample
 
 # The centres are learned on a sample: of 16,384 points, about 16 are of a kind that is one in a thousand.
@@ -14,7 +14,6 @@ _RARE_SHARE = 0.25  # of the centres, which start among the points that the othe
 _N_WORST = 2048
 _N_ALIKE = 3  # points that must miss their centres in the same way to be a kind, and not noise
 _STEPS_PER_STAGE = 3
-_ROWS_AT_ONCE = 1024
 
 
 class Clusters(NamedTuple):
@@ -56,15 +55,6 @@ def _rare_kinds(points: np.ndarray, residuals: np.ndarray, most: int) -> np.ndar
 
 
 def _nearest_centres(points: np.ndarray, centres: np.ndarray) -> Clusters:
-    half_norms = (squared_norms(centres) / 2).astype(centres.dtype)
-
-    def label(rows: slice) -> np.ndarray:
-        closeness = points[rows] @ centres.T
-        closeness -= half_norms
-        return closeness.argmax(axis=1)
-
-    with all_cores() as threads:
-        groups = threads.rounds(split(len(points), _ROWS_AT_ONCE, threads.count))
-        labels = np.concatenate([each for group in groups for each in threads.map(label, group)])
+    labels = nearest_index(centres, points)
     is_used = np.bincount(labels, minlength=len(centres)) > 0
     return Clusters((np.cumsum(is_used) - 1)[labels], centres[is_used])

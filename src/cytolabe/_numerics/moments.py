@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from .._runtime.compiler import compiled_with_nan
 from .blocks import Block
 
 _ROWS_AT_ONCE = 256
@@ -10,11 +11,10 @@ _ROWS_AT_ONCE = 256
 
 def pearson(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The correlation of each column with its namesake; 0 where either is constant."""
-    first, second = (x - x.mean(axis=0, dtype=np.float64).astype(x.dtype) for x in (first, second))
-    cross, *squares = (
-        np.einsum("ij,ij->j", *pair) for pair in ((first, second), (first, first), (second, second))
-    )
-    scale = np.sqrt(squares[0], dtype=np.float64) * np.sqrt(squares[1])
+    first = _centred(first)
+    second = _centred(second)
+    cross = np.einsum("ij,ij->j", first, second)
+    scale = _column_norms(first) * _column_norms(second)
     return np.divide(cross, scale, out=np.zeros(len(scale)), where=scale > 0)
 
 
@@ -42,6 +42,31 @@ def column_moments(matrix: Block, row_weights: np.ndarray) -> tuple[np.ndarray, 
         parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(matrix), _ROWS_AT_ONCE)]
         mean = np.sum([row_weights[rows] @ matrix[rows] for rows in parts], axis=0)
         return mean, np.sum([row_weights[rows] @ (matrix[rows] - mean) ** 2 for rows in parts], axis=0)
-    mean = row_weights @ matrix
-    variance = row_weights @ matrix.power(2) - mean**2
+    matrix = matrix.tocsr()
+    mean, mean_square = _sparse_moments(
+        matrix.data, matrix.indices, matrix.indptr, row_weights, matrix.shape[1]
+    )
+    variance = mean_square - mean**2
     return mean, np.where(variance > 1e-6 * mean**2, variance, 0)
+
+
+def _centred(columns: np.ndarray) -> np.ndarray:
+    return columns - columns.mean(axis=0, dtype=np.float64).astype(columns.dtype)
+
+
+def _column_norms(columns: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->j", columns, columns), dtype=np.float64)
+
+
+@compiled_with_nan
+def _sparse_moments(
+    data: np.ndarray, indices: np.ndarray, starts: np.ndarray, row_weights: np.ndarray, n_columns: int
+) -> tuple[np.ndarray, np.ndarray]:
+    sums = np.zeros(n_columns)
+    squares = np.zeros(n_columns)
+    for row in range(len(row_weights)):
+        for k in range(starts[row], starts[row + 1]):
+            weighted = np.float64(row_weights[row]) * data[k]
+            sums[indices[k]] += weighted
+            squares[indices[k]] += weighted * data[k]
+    return sums, squares

@@ -6,9 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from .._runtime.threads import all_cores
+from .._runtime.threads import all_cores, split
+from .moments import squared_norms
 
 _MOST_TREE_AXES = 10  # beyond, a tree visits most points anyway, and matrix products do that faster
+_QUERIES_AT_ONCE = 1024
 
 
 class Nearest(NamedTuple):
@@ -27,6 +29,20 @@ def nearest(points: np.ndarray, queries: np.ndarray, k: int) -> Nearest:
         return Nearest(*NearestNeighbors(algorithm="brute").fit(points).kneighbors(queries, k))
     with all_cores() as threads:
         return Nearest(*KDTree(points).query(queries, range(1, k + 1), workers=threads.count))
+
+
+def nearest_index(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Each query's nearest among a few thousand points near the origin, by one product in their precision."""
+    half_norms = (squared_norms(points) / 2).astype(points.dtype)
+
+    def search(rows: slice) -> np.ndarray:
+        closeness = queries[rows] @ points.T
+        closeness -= half_norms
+        return closeness.argmax(axis=1)
+
+    with all_cores() as threads:
+        groups = threads.rounds(split(len(queries), _QUERIES_AT_ONCE, threads.count))
+        return np.concatenate([found for group in groups for found in threads.map(search, group)])
 
 
 def neighbor_graph(indices: np.ndarray, values: np.ndarray, n_points: int) -> sparse.csr_array:

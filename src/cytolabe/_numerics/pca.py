@@ -1,6 +1,6 @@
 """Principal components, and the eigenvectors behind them."""
 
-from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,20 +37,57 @@ def pca(
 
     They are exact for up to 1,024 columns. Beyond, they take `n_rounds` of subspace iteration.
     """
-    n_rows, n_columns = matrix.shape
-    weights = np.full(n_rows, 1 / n_rows) if row_weights is None else row_weights
-    scales = np.ones(n_columns) if column_scales is None else column_scales
-    mean = weights @ matrix if center else np.zeros(n_columns)
-    rank = min(rank, n_columns, n_rows - center)
-    if n_columns <= _MOST_FOR_EXACT:
-        return leading_eigenpairs(_covariance(matrix, weights, mean, scales), rank)
-    times = _covariance_operator(matrix, *(x.astype(np.float32) for x in (weights, mean, scales)))
-    basis = rng.standard_normal((n_columns, min(rank + _EXTRA_VECTORS, n_columns)), np.float32)
-    for _ in range(n_rounds):
-        basis = np.linalg.qr(times(basis))[0]
-    variances, rotation = leading_eigenpairs((basis.T @ times(basis)).astype(np.float64), rank)
-    vectors = basis @ rotation
-    return Eigenpairs(variances, vectors * signs_of(vectors))
+    return Covariance(matrix, row_weights, center=center).pca(rank, rng, column_scales, n_rounds)
+
+
+class Covariance:
+    """Of a matrix's columns, for several `pca`s that differ only in the columns' scales."""
+
+    def __init__(self, matrix: Block, row_weights: np.ndarray | None = None, *, center: bool = True) -> None:
+        n_rows, n_columns = matrix.shape
+        self._matrix = matrix
+        self._weights = np.full(n_rows, 1 / n_rows) if row_weights is None else row_weights
+        self._mean = self._weights @ matrix if center else np.zeros(n_columns)
+        self._highest_rank = min(n_columns, n_rows - center)
+
+    def pca(
+        self,
+        rank: int,
+        rng: np.random.Generator,
+        column_scales: np.ndarray | None = None,
+        n_rounds: int = _N_ROUNDS,
+    ) -> Eigenpairs:
+        """See the function `pca`."""
+        n_columns = len(self._mean)
+        scales = np.ones(n_columns) if column_scales is None else column_scales
+        rank = min(rank, self._highest_rank)
+        if n_columns <= _MOST_FOR_EXACT:
+            return leading_eigenpairs(self._dense * np.outer(scales, scales), rank)
+        basis = rng.standard_normal((n_columns, min(rank + _EXTRA_VECTORS, n_columns)), np.float32)
+        for _ in range(n_rounds):
+            basis = np.linalg.qr(self._times(basis, scales))[0]
+        variances, rotation = leading_eigenpairs(
+            (basis.T @ self._times(basis, scales)).astype(np.float64), rank
+        )
+        vectors = basis @ rotation
+        return Eigenpairs(variances, vectors * signs_of(vectors))
+
+    @cached_property
+    def _dense(self) -> np.ndarray:
+        dtype = np.result_type(self._matrix.dtype, np.float32)
+        total = np.zeros((len(self._mean), len(self._mean)))
+        for rows in split(len(self._weights), _ROWS_AT_ONCE):
+            tile = self._matrix[rows].toarray() if sparse.issparse(self._matrix) else self._matrix[rows]
+            tile = tile - self._mean.astype(dtype)
+            tile *= np.sqrt(self._weights[rows]).astype(dtype)[:, None]
+            total += tile.T @ tile
+        return total
+
+    def _times(self, vectors: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        scales = scales.astype(np.float32)[:, None]
+        scaled = scales * vectors
+        scores = self._matrix @ scaled - self._mean.astype(np.float32) @ scaled
+        return scales * (self._matrix.T @ (self._weights.astype(np.float32)[:, None] * scores))
 
 
 def leading_eigenpairs(symmetric: np.ndarray, rank: int | None = None) -> Eigenpairs:
@@ -68,28 +105,6 @@ def signs_of(vectors: np.ndarray) -> np.ndarray:
     sizes = np.abs(vectors)
     first = (sizes >= (1 - _TIE) * sizes.max(axis=0)).argmax(axis=0)
     return np.where(vectors[first, np.arange(len(first))] < 0, -1, 1).astype(vectors.dtype)
-
-
-def _covariance(matrix: Block, weights: np.ndarray, mean: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    dtype = np.result_type(matrix.dtype, np.float32)
-    total = np.zeros((len(mean), len(mean)))
-    for rows in split(len(weights), _ROWS_AT_ONCE):
-        tile = matrix[rows].toarray() if sparse.issparse(matrix) else matrix[rows]
-        tile = tile - mean.astype(dtype)
-        tile *= scales.astype(dtype)
-        tile *= np.sqrt(weights[rows]).astype(dtype)[:, None]
-        total += tile.T @ tile
-    return total
-
-
-def _covariance_operator(
-    matrix: Block, weights: np.ndarray, mean: np.ndarray, scales: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray]:
-    def times(vectors: np.ndarray) -> np.ndarray:
-        scaled = scales[:, None] * vectors
-        return scales[:, None] * (matrix.T @ (weights[:, None] * (matrix @ scaled - mean @ scaled)))
-
-    return times
 
 
 def principal_components(

@@ -103,12 +103,3 @@ class Tissue:
         weights[(indices == np.arange(len(points))[:, None]) | (weights < 1e-12)] = 0
         weights /= np.median(weights.sum(axis=1)[sources]) or 1
         return neighbor_graph(indices, weights.astype(np.float32), len(points)), spacing
-
-    def neighbors(self) -> "Tissue":
-        """Superseded: a tissue has these methods itself."""
-        return self
-
-
-# Superseded, and kept only until their callers have moved.
-Sites = Tissue
-Neighbors = Tissue.even

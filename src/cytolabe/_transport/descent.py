@@ -8,9 +8,9 @@ import numpy as np
 
 from .._runtime.compiler import compiled
 
-_MEMORY = 16
+_MEMORY = 16  # past steps; the recursion over them stays far cheaper than a pass
 _FIRST_STEP_LIMIT = 8.0  # in log units; the objective is far from quadratic over longer steps
-_NEGLIGIBLE_SHARE = 1e-7
+_NEGLIGIBLE_SHARE = 1e-7  # of the mean share
 _OBJECTIVE_NOISE = 1e-6  # of a float32 pass
 
 
@@ -46,16 +46,20 @@ def minimise(
 
     `damping` scales the Sinkhorn step: 1 for an exact site marginal, less for a relaxed one.
     """
-    point, passes = evaluate(start), 1
-    steps, changes = np.empty((2, _MEMORY, len(start)))
-    curvatures, n_steps, step_limit = np.empty(_MEMORY), 0, _FIRST_STEP_LIMIT
+    point = evaluate(start)
+    passes = 1
+    steps = np.empty((_MEMORY, len(start)))
+    changes = np.empty((_MEMORY, len(start)))
+    curvatures = np.empty(_MEMORY)
+    n_steps = 0
+    step_limit = _FIRST_STEP_LIMIT
     while point.error > tolerance and passes < max_passes:
         gradient = point.gradient
         direction = _direction(
             gradient, damping * _sinkhorn_scale(point), steps, changes, curvatures, n_steps
         )
-        slope, longest = gradient @ direction, np.abs(direction).max()
-        length = first_length = min(1.0, step_limit / longest)
+        slope = gradient @ direction
+        length = first_length = min(1.0, step_limit / np.abs(direction).max())
         while True:
             trial = evaluate(point.dual + length * direction)
             passes += 1
@@ -75,7 +79,8 @@ def minimise(
         if shortfall > 0:
             change -= shortfall * gradient
         slot = n_steps % _MEMORY
-        steps[slot], changes[slot] = length * direction, change
+        steps[slot] = length * direction
+        changes[slot] = change
         curvatures[slot] = steps[slot] @ change
         n_steps += 1
         point = trial
@@ -102,7 +107,8 @@ def _direction(
 ) -> np.ndarray:
     """The two-loop recursion of L-BFGS over a ring of past steps, starting from the diagonal `scale`."""
     newest_first = np.arange(n_steps - 1, max(n_steps - _MEMORY, 0) - 1, -1) % _MEMORY
-    direction, shares = -gradient, np.empty(_MEMORY)
+    direction = -gradient
+    shares = np.empty(_MEMORY)
     for k in newest_first:
         shares[k] = _dot(steps[k], direction) / curvatures[k]
         _add(direction, -shares[k], changes[k])

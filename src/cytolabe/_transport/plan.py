@@ -1,19 +1,16 @@
 """A transport plan in factored form, and all that can be asked of it."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from .._numerics.blocks import Block
-from .._runtime.threads import all_cores, split
 from .backends.blocks import working_dtype
-from .backends.exact import map_products, map_rows
+from .backends.exact import map_rows
 from .backends.sampled import Sampled
 from .operations import Backend, Regions, RowStats, SiteMeans, Stream
-from .site_sums import SiteSums
 
 LONGEST_TILE = 2048
 SUPPORTED_SHARE = 0.05  # of the mean mass, below which a site's values rest on cells from elsewhere
@@ -133,47 +130,3 @@ class Plan:
     @cached_property
     def _log_normalisers(self) -> np.ndarray:
         return self.backend.logsumexp(self)
-
-    # Superseded, and kept only until their callers have moved.
-
-    dense = rows
-    top = top_k
-    cell_means = apply
-
-    def map_blocks(self, function: Callable, description: str) -> list:
-        """Superseded."""
-        return map_products(self, function, description)
-
-    def map_rows(self, function: Callable, description: str) -> list:
-        """Superseded."""
-        return map_rows(self, function, description)
-
-    def means_at_sites(self, values: np.ndarray) -> SiteMeans:
-        """Superseded."""
-        return self.apply_transposed(values.astype(np.float32, copy=False))
-
-    @property
-    def log_normalisers(self) -> np.ndarray:
-        """Superseded."""
-        return self.logsumexp() - self.potential.max()
-
-    def site_sums(
-        self,
-        tiles: Iterable[tuple[slice, np.ndarray]],
-        n_values: int,
-        at_sites: np.ndarray | slice = slice(None),
-    ) -> SiteSums:
-        """Sum values at each site, weighted by the plan; `tiles` yields `(cells, their values)`."""
-        sites = self.site_factors[at_sites].astype(self.dtype, copy=False)
-        sums = SiteSums.zeros(len(sites), n_values)
-        cell_bias = (np.log(self.masses + 1e-300) - self.log_normalisers).astype(self.dtype)
-
-        def add(cells: slice, values: np.ndarray, at: slice) -> None:
-            sums.add(at, sites[at] @ self.cell_factors[cells].T, cell_bias[cells], values)
-
-        with all_cores() as threads:
-            site_groups = threads.rounds(split(len(sites), 512, threads.count))
-            for cells, values in tiles:
-                for group in site_groups:
-                    threads.map(partial(add, cells, values), group)
-        return sums

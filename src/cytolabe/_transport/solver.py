@@ -24,7 +24,7 @@ from .plan import Plan
 TOLERANCE = 1e-4
 MAX_PASSES = 2000
 
-_SAMPLED_TOLERANCE = 1e-2  # about the error of a sampled pass, below which further passes fit only that
+_SAMPLED_TOLERANCE = 2e-2  # about the error of a sampled pass, below which further passes fit only that
 _MOST_SAMPLED_PASSES = 60  # a warm plan takes about 6
 _COOLING = 4.0  # from one level of annealing to the next
 _WARM_UP_TOLERANCE = 2e-2  # at the last level before the final one
@@ -260,7 +260,7 @@ def _solve_large(stages: _Stages, kernel: SampledKernel, tolerance: float | None
     exact_kernel = stages.solver.kernel
     stages.solver.kernel = kernel
     with suppress(TooSharpError):
-        stages.come_near(2 * _SAMPLED_TOLERANCE, _MOST_SAMPLED_PASSES)
+        stages.come_near(_SAMPLED_TOLERANCE, _MOST_SAMPLED_PASSES)
         if tolerance is None:
             kernel.effort = Effort.full()
             solution = stages.run(_SAMPLED_TOLERANCE, _MOST_SAMPLED_PASSES)

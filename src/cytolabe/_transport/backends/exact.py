@@ -66,7 +66,7 @@ class Exact:
             if out is not None:
                 out[rows] = block
 
-        map_products(plan, summarise, "Placing cells")
+        _map_products(plan, summarise, "Placing cells")
         return stats
 
     def top_k(self, plan: "Plan", k: int) -> sparse.csr_array:
@@ -86,7 +86,7 @@ class Exact:
 EXACT = Exact()
 
 
-def map_products(
+def _map_products(
     plan: "Plan", function: Callable[[slice, np.ndarray], Result], description: str
 ) -> list[Result]:
     """`function(rows, products)` for each block of cells; it may overwrite the factors' products."""
@@ -115,7 +115,7 @@ def map_rows(plan: "Plan", function: Callable[[slice, np.ndarray], Result], desc
         block /= sums.astype(block.dtype)[:, None]
         return function(rows, block)
 
-    return map_products(plan, normalise, description)
+    return _map_products(plan, normalise, description)
 
 
 def _over_sites(plan: "Plan", values: Block) -> WeightedSums:

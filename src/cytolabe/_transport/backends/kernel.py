@@ -73,21 +73,14 @@ class Kernel(Exact):
         is_loaded = plan.cell_factors is self._loaded[0] and plan.site_factors is self._loaded[1]
         if not (is_loaded and isinstance(values, np.ndarray)):
             return super().apply_transposed(plan, values)
-        return self._site_means(plan.potential, values, plan.cell_mass)
-
-    def site_means(self, potential: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Superseded by `plan.on(kernel).apply_transposed`."""
-        return self._site_means(potential, values, None).means
-
-    def _site_means(self, potential: np.ndarray, values: np.ndarray, mass: np.ndarray | None) -> SiteMeans:
         with_ones = np.column_stack([values, np.ones(len(values), np.float32)])
-        if mass is not None:
-            with_ones *= mass[:, None]
+        if plan.cell_mass is not None:
+            with_ones *= plan.cell_mass[:, None]
 
         def reduce(rows: slice, block: np.ndarray, scaling: np.ndarray) -> np.ndarray:
             return (with_ones[rows] / (block @ scaling)[:, None]).T @ block
 
-        sums, scaling, _ = self._sum_over_blocks(reduce, potential)
+        sums, scaling, _ = self._sum_over_blocks(reduce, plan.potential)
         means = np.divide(sums[:-1], sums[-1], out=sums[:-1], where=sums[-1] > 0)
         return SiteMeans(means.T, sums[-1] * scaling)
 

@@ -1,5 +1,0 @@
-"""Superseded by `kernel`."""
-
-from .kernel import Kernel
-
-__all__ = ["Kernel"]
