@@ -86,7 +86,8 @@ def interfaces(folder: Path) -> None:
         plot(*arguments).figure.canvas.draw()
         plt.close("all")
 
-    atlas.obs["half"], cells.obs["tenth"] = atlas.obsm["spatial"][:, 2] > 0, np.arange(cells.n_obs) % 10
+    atlas.obs["half"] = atlas.obsm["spatial"][:, 2] > 0
+    cells.obs["tenth"] = np.arange(cells.n_obs) % 10
     spots = cells[::2].copy()
     calls = {
         "tl.map_to_atlas": lambda: cyl.tl.map_to_atlas(cells, atlas),

@@ -37,7 +37,8 @@ def ours(arguments: Namespace) -> None:
     cases |= {f"{name}, all sites": embryo(arguments.data, name, step=1) for name in TISSUES}
     for name in arguments.tissues or cases:
         cells, atlas = cases[name]
-        logged, scores = normalized(cells), np.empty((arguments.draws, len(MARKER_COUNTS)))
+        logged = normalized(cells)
+        scores = np.empty((arguments.draws, len(MARKER_COUNTS)))
         for draw, column in np.ndindex(scores.shape):
             markers = draw_markers(atlas, MARKER_COUNTS[column], draw)
             plan = reconstruct(cells, atlas[:, markers], draw)

@@ -31,7 +31,8 @@ def scale(arguments: Namespace) -> None:
     """Simulated sheets without markers. The peak is the whole process's, so run this part by itself."""
     rows = []
     for n_cells, shape in [(1_000, (16, 10)), (10_000, (40, 25)), (100_000, (125, 80))]:
-        cells, sites = _sheet(n_cells, np.array(shape) / shape[0]), cyl.geometry.grid(*shape)
+        cells = _sheet(n_cells, np.array(shape) / shape[0])
+        sites = cyl.geometry.grid(*shape)
         seconds = timed(lambda: cyl.tl.reconstruct_tissue(cells, sites))[0]  # noqa: B023
         r = np.abs(pearson(cells.obsm["X_atlas"], cells.obsm["truth"]))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
@@ -51,7 +52,8 @@ def scale(arguments: Namespace) -> None:
 def _sheet(n_cells: int, sides: np.ndarray, n_genes: int = 2000) -> ad.AnnData:
     """Sparse counts of genes that each peak at one spot."""
     rng = np.random.default_rng(0)
-    truth, peaks = rng.random((n_cells, 2)) * sides, rng.random((n_genes, 2)) * sides
+    truth = rng.random((n_cells, 2)) * sides
+    peaks = rng.random((n_genes, 2)) * sides
     blocks = [
         sparse.csr_array(
             rng.poisson(0.02 + np.exp(-40 * cdist(some, peaks, "sqeuclidean"))), dtype=np.float32

@@ -34,8 +34,10 @@ class Inputs:
     """A simulated embryo and the results that later calls need, each made when first asked for."""
 
     def __init__(self, folder: Path, **sizes: int) -> None:
-        self.folder, self._sizes = folder, sizes
-        self.n_cells, self.n_sites = sizes["n_cells"], sizes["n_sites"]
+        self.folder = folder
+        self._sizes = sizes
+        self.n_cells = sizes["n_cells"]
+        self.n_sites = sizes["n_sites"]
 
     @cached_property
     def _embryo(self) -> tuple[Any, ad.AnnData]:
@@ -60,7 +62,8 @@ class Inputs:
     @property
     def spots(self) -> ad.AnnData:
         """For each site, the counts of three cells together."""
-        rna, picks = self.cells, np.random.default_rng(0).integers(self.n_cells, size=(3, self.n_sites))
+        rna = self.cells
+        picks = np.random.default_rng(0).integers(self.n_cells, size=(3, self.n_sites))
         return ad.AnnData(rna.X[picks[0]] + rna.X[picks[1]] + rna.X[picks[2]], var=rna.var)
 
     @cached_property

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe._data import assays as _assays
+from cytolabe._data import inputs
 from cytolabe._numerics.moments import pearson
 from cytolabe._runtime.threads import all_cores
 from cytolabe._spatial.mapping import search as selection
@@ -31,10 +31,12 @@ N_GENES = 2000
 
 def fly_cells(folder: Path, n_cells: int) -> tuple[ad.AnnData, ad.AnnData]:
     """Real cells drawn again and again, each keeping a random tenth of its counts of 2,000 genes."""
-    (cells, atlas), rng = load(folder, "fly"), np.random.default_rng(0)
+    cells, atlas = load(folder, "fly")
+    rng = np.random.default_rng(0)
     others = cells.var_names.difference(atlas.var_names)
     genes = [*atlas.var_names, *rng.choice(others, N_GENES - atlas.n_vars, replace=False)]
-    counts, blocks = sparse.csr_matrix(cells[:, genes].X), []
+    counts = sparse.csr_matrix(cells[:, genes].X)
+    blocks = []
     for _ in range(n_cells // 10_000):
         block = counts[rng.integers(cells.n_obs, size=10_000)]
         block.data[:] = rng.poisson(block.data / 10)
@@ -112,7 +114,9 @@ def blocked_pass(_: Path) -> None:
 
 def online(_: Path, patience: float = 60) -> None:
     """Double the size until OTT-JAX's online solver has taken longer than `patience` seconds."""
-    temperature, size, peer_seconds = 0.2, 12_500, 0.0
+    temperature = 0.2
+    size = 12_500
+    peer_seconds = 0.0
     solve(*points(500, 500, 250), temperature)
     peer = sinkhorn.ott("online kernel", batch_size=128)  # the fastest of eight settings at 5,000 x 5,000
     while peer_seconds < patience:
@@ -138,8 +142,8 @@ def subsample(folder: Path) -> None:
     simulated = cyl.datasets.simulated_embryo(60_000, n_sites=1500, n_markers=40, depth=300)
     unseen = simulated[0].var_names[40:][simulated[0].var["pattern"].iloc[40:] != "flat"]
     rows = []
-    for label, search, fit in (("a sample", selection.SEARCH_SIDE, _assays.FIT_CELLS), ("all", 10**9, 10**9)):
-        with patch.object(selection, "SEARCH_SIDE", search), patch.object(_assays, "FIT_CELLS", fit):
+    for label, search, fit in (("a sample", selection.SEARCH_SIDE, inputs.FIT_CELLS), ("all", 10**9, 10**9)):
+        with patch.object(selection, "SEARCH_SIDE", search), patch.object(inputs, "FIT_CELLS", fit):
             cells = cyl.tl.map_to_atlas(*simulated, copy=True)
             projected = cyl.tl.project_genes(cells, simulated[1], genes=unseen)
             row = {"learned on": label, "simulated T": cells.uns["atlas"]["temperature"]}
@@ -157,7 +161,8 @@ def plot(_: Path) -> None:
     section = embryo.copy()
     section.obsm["spatial"] = embryo.obsm["spatial"][:, [0, 2]]
     cyl.tl.map_to_atlas(cells, embryo, temperature=0.5, relax=1)
-    genes, rows = embryo.var_names[:3], []
+    genes = embryo.var_names[:3]
+    rows = []
     calls = {
         "virtual_embryo, section": partial(cyl.pl.virtual_embryo, section, genes),
         "virtual_embryo, embryo": partial(cyl.pl.virtual_embryo, embryo, genes),

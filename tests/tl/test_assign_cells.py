@@ -10,7 +10,8 @@ from cytolabe._transport import assignment
 
 
 def test_capacities_are_met_exactly(embryo):
-    adata, atlas = embryo[0][:7].copy(), embryo[1][[0, 250, 499]]
+    adata = embryo[0][:7].copy()
+    atlas = embryo[1][[0, 250, 499]]
     cyl.tl.map_to_atlas(adata, atlas, temperature=0.1)
     cyl.tl.assign_cells(adata, atlas, capacity=(5, 0, 2))
     assert adata.obs["atlas_assigned_site"].value_counts(sort=False).tolist() == [5, 0, 2]
@@ -34,7 +35,8 @@ def cost_over_lowest(seed, n_cells, *, is_exact):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assignment, "_LARGEST_EXACT", 10**6 if is_exact else 100)
         site_of = assignment.assign(cells, sites, capacity)
-    placed, costs = np.flatnonzero(site_of >= 0), cdist(cells, sites, "sqeuclidean")
+    placed = np.flatnonzero(site_of >= 0)
+    costs = cdist(cells, sites, "sqeuclidean")
     assert len(placed) == min(n_cells, 120)
     assert (np.bincount(site_of[placed], minlength=50) <= capacity).all()
     by_place = costs.repeat(capacity, axis=1)

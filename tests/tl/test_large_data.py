@@ -14,7 +14,7 @@ import pytest
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe._data import assays as _assays
+from cytolabe._data import inputs
 from cytolabe._transport.backends import dask as cluster_module
 
 pytestmark = pytest.mark.filterwarnings(
@@ -51,7 +51,8 @@ def assert_same_genes(projected, expected):
     ],
 )
 def test_files_stream(mapped, embryo, tmp_path, monkeypatch, kind, how):
-    (adata, atlas), path = embryo, tmp_path / f"cells.{'zarr' if how == 'zarr' else 'h5ad'}"
+    adata, atlas = embryo
+    path = tmp_path / f"cells.{'zarr' if how == 'zarr' else 'h5ad'}"
     expected = cyl.tl.project_genes(*mapped)
     adata.X = kind(sparse.csr_matrix(adata.X).toarray())
     adata.write_zarr(path) if how == "zarr" else adata.write_h5ad(path)
@@ -116,7 +117,8 @@ def test_a_cluster_equals_memory(embryo, cluster, several_blocks, options):
 
 def test_a_pass_moves_only_site_sized_vectors(embryo, cluster, several_blocks, monkeypatch):
     adata, atlas = embryo
-    sweep, returned = cluster_module.ClusterKernel.sweep, []
+    sweep = cluster_module.ClusterKernel.sweep
+    returned = []
 
     def watched(self, potential, cell_mass):
         assert all(cluster.who_has(cluster.futures_of(self._points)).values())
@@ -145,8 +147,10 @@ def test_a_worker_may_die_midway(embryo, kill_a_worker_midway, several_blocks, s
 
 def test_projection_streams_to_a_store(mapped, tmp_path, several_blocks):
     adata, atlas = mapped
-    atlas.obs["layer"], atlas.uns["spatial"] = "L2/3", {"slide": {"scalefactors": {"spot": 2.0}}}
-    expected, store = cyl.tl.project_genes(adata, atlas, level=0.9), tmp_path / "genes.zarr"
+    atlas.obs["layer"] = "L2/3"
+    atlas.uns["spatial"] = {"slide": {"scalefactors": {"spot": 2.0}}}
+    expected = cyl.tl.project_genes(adata, atlas, level=0.9)
+    store = tmp_path / "genes.zarr"
     returned = cyl.tl.project_genes(adata, atlas, level=0.9, store=store)
     assert isinstance(returned.X, da.Array)
     for projected in (returned, ad.read_zarr(store)):
@@ -199,8 +203,8 @@ def test_learning_on_a_sample_changes_little(monkeypatch):
     adata.obs["batch"] = np.arange(adata.n_obs) < 40
     options = {"temperature": 0.2, "denoise": True, "batch_key": "batch", "copy": True}
     on_all = cyl.tl.map_to_atlas(adata, atlas, **options)
-    monkeypatch.setattr(_assays, "FIT_CELLS", 1000)
-    monkeypatch.setattr(_assays, "_FEWEST_OF_A_KIND", 100)
+    monkeypatch.setattr(inputs, "FIT_CELLS", 1000)
+    monkeypatch.setattr(inputs, "_FEWEST_OF_A_KIND", 100)
     sampled = cyl.tl.map_to_atlas(adata, atlas, **options)
     plan = cyl.get.plan(sampled)
     assert 0 < np.abs(plan - cyl.get.plan(on_all)).sum(axis=1).mean() < 0.15

@@ -19,7 +19,8 @@ def patterns(points, n_genes=80):
 def cells_at(points):
     counts = np.random.default_rng(1).poisson(patterns(points))
     cells = ad.AnnData(sparse.csr_matrix(counts, dtype=np.float32), obsm={"truth": points})
-    cells.obs_names, cells.var_names = "cell" + cells.obs_names, "gene" + cells.var_names
+    cells.obs_names = "cell" + cells.obs_names
+    cells.var_names = "gene" + cells.var_names
     return cells
 
 
@@ -81,7 +82,8 @@ def test_a_gene_fixes_the_orientation(strip, site, sign):
 
 @pytest.mark.parametrize("signs", [(1, 1), (1, -1), (-1, 1)])
 def test_a_few_cells_fix_the_orientation(sheet, signs):
-    cells, middle = sheet[0], np.array([1, 0.5])
+    cells = sheet[0]
+    middle = np.array([1, 0.5])
     known = {cells.obs_names[i]: middle + (cells.obsm["truth"][i] - middle) * signs for i in range(4)}
     cyl.tl.reconstruct_tissue(*sheet, orient=known)
     assert (signs * recovery(*sheet) > 0.9).all()
@@ -96,7 +98,8 @@ def test_shuffled_genes_are_called_out(sheet):
 
 @pytest.mark.parametrize("flaw", ["stray point", "two pieces", "repeated sites"])
 def test_a_flawed_geometry_still_works(sheet, flaw):
-    cells, points = sheet[0], sheet[1].obsm["spatial"]
+    cells = sheet[0]
+    points = sheet[1].obsm["spatial"]
     flawed = {
         "stray point": np.vstack([points, [1e4, 1e4]]),
         "two pieces": points + (points[:, :1] >= 1) * [0.6, 0],
@@ -138,7 +141,8 @@ def test_runs_repeat_whatever_the_storage_and_units(strip):
     cells, sites = strip
     first = cyl.tl.reconstruct_tissue(cells, sites, copy=True)
     assert "atlas" not in cells.uns
-    cells.layers["counts"], cells.X = cells.X.toarray().astype(int), None
+    cells.layers["counts"] = cells.X.toarray().astype(int)
+    cells.X = None
     cyl.tl.reconstruct_tissue(cells, cyl.geometry.line(9, spacing=1024), layer="counts", key_added="again")
     np.testing.assert_allclose(cells.obsm["again_plan"], first.obsm["atlas_plan"], atol=1e-3)
 
@@ -163,7 +167,8 @@ def test_a_saved_result_is_read_and_drawn(strip, tmp_path, kind):
     cyl.tl.reconstruct_tissue(cells, sites, store_plan=False)
     getattr(cells, f"write_{kind}")(tmp_path / f"cells.{kind}")
     loaded = getattr(ad, f"read_{kind}")(tmp_path / f"cells.{kind}")
-    plan, projected = cyl.get.plan(loaded), cyl.tl.project_genes(loaded, sites)
+    plan = cyl.get.plan(loaded)
+    projected = cyl.tl.project_genes(loaded, sites)
     totals = np.asarray(cells.X.sum(axis=1))
     logged = np.log1p(cells.X.toarray() / totals * np.median(totals))
     np.testing.assert_allclose(projected.X, plan.T @ logged / plan.sum(axis=0)[:, None], rtol=1e-3)
@@ -207,7 +212,8 @@ def test_bad_data_are_named(strip):
 
 
 def test_the_villus_is_ordered_without_markers(real_data):
-    cells, sites = ad.read_h5ad(real_data / "intestine" / "cells.h5ad"), cyl.geometry.line(7)
+    cells = ad.read_h5ad(real_data / "intestine" / "cells.h5ad")
+    sites = cyl.geometry.line(7)
     cyl.tl.reconstruct_tissue(cells, sites, orient={"Ada": "6"})
     assert spearmanr(expected_positions(cells, sites), cells.obs["zone"].astype(int)).statistic >= 0.96
 

@@ -9,9 +9,11 @@ from cytolabe._transport.scalers import QuantileMap, Standardizer
 @given(st.integers(0, 999), st.integers(2, 30), st.integers(2, 30))
 def test_quantiles_are_one_dimensional_transport(seed, n_cells, n_sites):
     rng = np.random.default_rng(seed)
-    values, reference = rng.poisson(1, n_cells), rng.normal(size=n_sites)
+    values = rng.poisson(1, n_cells)
+    reference = rng.normal(size=n_sites)
     # Repeat both to a common length, pair them in sorted order, and average over ties.
-    sources, targets = np.sort(values).repeat(n_sites), np.sort(reference).repeat(n_cells)
+    sources = np.sort(values).repeat(n_sites)
+    targets = np.sort(reference).repeat(n_cells)
     expected = [targets[sources == value].mean() for value in values]
     np.testing.assert_allclose(
         QuantileMap.fit(values[:, None], reference[:, None])(values[:, None])[:, 0], expected, atol=1e-5

@@ -21,7 +21,8 @@ def test_pass_equals_float64(shape, is_rough, tolerance):
     from cytolabe._transport.backends.cuda import CudaKernel
 
     rng = np.random.default_rng(0)
-    cells, sites = cloud(rng, shape[0], shape[2]), 20 * cloud(rng, shape[1], shape[2])
+    cells = cloud(rng, shape[0], shape[2])
+    sites = 20 * cloud(rng, shape[1], shape[2])
     potential = 3 * rng.normal(size=shape[1]) + 100
     kernel = CudaKernel()
     kernel.is_rough = is_rough
@@ -38,7 +39,9 @@ def test_pass_equals_float64(shape, is_rough, tolerance):
 @pytest.mark.parametrize("temperature", [0.2, 0.01, 0.001])
 def test_solve_equals_cpu(temperature, relax):
     rng = np.random.default_rng(1)
-    cells, sites, density = cloud(rng, 900, 40), cloud(rng, 600, 40), rng.integers(3, size=600).astype(float)
+    cells = cloud(rng, 900, 40)
+    sites = cloud(rng, 600, 40)
+    density = rng.integers(3, size=600).astype(float)
     cpu, gpu = (
         solve(cells, sites, temperature, density=density, relax=relax, device=device)
         for device in ("cpu", "cuda")
@@ -52,7 +55,8 @@ def test_solve_equals_cpu(temperature, relax):
 
 def test_relaxed_cells_equal_cpu():
     rng = np.random.default_rng(2)
-    cells, sites = cloud(rng, 900, 40), cloud(rng, 600, 40)
+    cells = cloud(rng, 900, 40)
+    sites = cloud(rng, 600, 40)
     cpu, gpu = (solve(cells, sites, 0.1, relax_cells=0.5, device=device).plan for device in ("cpu", "cuda"))
     np.testing.assert_allclose(gpu.cell_mass, cpu.cell_mass, rtol=2e-3)
 

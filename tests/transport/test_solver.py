@@ -86,7 +86,8 @@ def test_relaxed_equals_pot(seed, relax):
     import ot
 
     cells, sites = clouds(seed, 30, 20, 4)
-    shares, penalties = (np.full(30, 1 / 30), np.full(20, 1 / 20)), (np.inf, 0.3 * (1 - relax) / relax)
+    shares = (np.full(30, 1 / 30), np.full(20, 1 / 20))
+    penalties = (np.inf, 0.3 * (1 - relax) / relax)
     cost = cdist(cells, sites, "sqeuclidean")
     expected = 30 * ot.sinkhorn_unbalanced(*shares, cost, 0.3, penalties, stopThr=1e-12, numItermax=10_000)
     np.testing.assert_allclose(plan_of(cells, sites, 0.3, relax=relax, tolerance=1e-5), expected, atol=1e-4)
