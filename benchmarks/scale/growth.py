@@ -72,6 +72,11 @@ class Inputs:
         return cells
 
     @cached_property
+    def labelled(self) -> ad.AnnData:
+        cyl.tl.transfer_labels(self.mapped, self.atlas, "germ_layer")
+        return self.mapped
+
+    @cached_property
     def fused(self) -> Any:
         cyl.tl.fuse_modalities(self.assays)
         return self.assays
@@ -117,6 +122,9 @@ BY_CELLS: dict[str, Case] = {
     "tl.predict_modality": lambda f, d: partial(f, d.fused, "protein"),
     "get.plan": lambda f, d: partial(f, d.mapped, top_k=10),
     "get.likely_sites": lambda f, d: partial(f, d.mapped),
+    "get.probabilities": lambda f, d: partial(f, d.labelled, "germ_layer"),
+    "get.separation": lambda f, d: partial(f, d.fused, "type"),
+    "get.variance_explained": lambda f, d: partial(f, d.fused),
     "get.contributions": lambda f, d: partial(f, d.fused),
     "get.covariance": lambda f, d: partial(f, d.fused, dims=(0, 1)),
     "get.loadings": lambda f, d: partial(f, d.fused, "rna"),
@@ -124,6 +132,9 @@ BY_CELLS: dict[str, Case] = {
     "pl.cell_location": lambda f, d: plot(f, d.mapped, d.atlas, "cell0"),
     "pl.marker_fit": lambda f, d: plot(f, d.mapped),
     "pl.temperature": lambda f, d: plot(f, d.mapped),
+    "pl.verdict": lambda f, d: plot(f, d.mapped),
+    "pl.separation": lambda f, d: plot(f, d.fused, "type"),
+    "pl.variance_explained": lambda f, d: plot(f, d.fused),
     "pl.contributions": lambda f, d: plot(f, d.fused, groupby="type"),
     "pl.ellipses": lambda f, d: plot(f, d.fused, color="type"),
     "pl.fusion_steps": lambda f, d: plot(f, d.fused, "cell0"),

@@ -17,7 +17,7 @@ import cytolabe as cyl
 from cytolabe._data import inputs
 from cytolabe._numerics.moments import pearson
 from cytolabe._runtime.threads import all_cores
-from cytolabe._spatial.mapping import search as selection
+from cytolabe._spatial.mapping import fit, search
 from cytolabe._transport.backends.kernel import Kernel
 from cytolabe._transport.solver import solve
 
@@ -142,8 +142,12 @@ def subsample(folder: Path) -> None:
     simulated = cyl.datasets.simulated_embryo(60_000, n_sites=1500, n_markers=40, depth=300)
     unseen = simulated[0].var_names[40:][simulated[0].var["pattern"].iloc[40:] != "flat"]
     rows = []
-    for label, search, fit in (("a sample", selection.SEARCH_SIDE, inputs.FIT_CELLS), ("all", 10**9, 10**9)):
-        with patch.object(selection, "SEARCH_SIDE", search), patch.object(inputs, "FIT_CELLS", fit):
+    for label, side, n_cells in (("a sample", search.SEARCH_SIDE, inputs.FIT_CELLS), ("all", 10**9, 10**9)):
+        with (
+            patch.object(search, "SEARCH_SIDE", side),
+            patch.object(fit, "SEARCH_SIDE", side),
+            patch.object(inputs, "FIT_CELLS", n_cells),
+        ):
             cells = cyl.tl.map_to_atlas(*simulated, copy=True)
             projected = cyl.tl.project_genes(cells, simulated[1], genes=unseen)
             row = {"learned on": label, "simulated T": cells.uns["atlas"]["temperature"]}

@@ -15,7 +15,9 @@ from scipy import sparse
 
 import cytolabe as cyl
 from cytolabe._data import inputs
+from cytolabe._matrix import blocks
 from cytolabe._transport.backends import dask as cluster_module
+from cytolabe._transport.backends import sampled, tiles
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Writing zarr v2 data", "ignore:Consolidated metadata is", "ignore:zarr v3 autosharding"
@@ -104,7 +106,8 @@ def several_blocks(monkeypatch):
 @pytest.mark.parametrize(
     "options", [{}, {"temperature": 0.1, "relax_cells": 0.3, "batch_key": "batch", "cost": "quantile"}]
 )
-def test_a_cluster_equals_memory(embryo, cluster, several_blocks, options):
+def test_a_cluster_equals_memory(embryo, cluster, monkeypatch, options):
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 150_000)
     adata, atlas = embryo
     adata.obs["batch"] = np.arange(adata.n_obs) % 2
     adata.X = sparse.csr_matrix(sparse.csr_matrix(adata.X).multiply(np.arange(adata.n_obs)[:, None] % 90 > 0))
@@ -113,6 +116,22 @@ def test_a_cluster_equals_memory(embryo, cluster, several_blocks, options):
     cyl.tl.map_to_atlas(adata, atlas, **options)
     assert_same_map(lazy, adata)
     assert_same_genes(cyl.tl.project_genes(lazy, atlas), cyl.tl.project_genes(adata, atlas))
+
+
+def test_a_sampled_map_is_the_same_on_a_cluster_and_says_so(embryo, cluster, monkeypatch, caplog):
+    monkeypatch.setattr(sampled, "PARTNERS", 72)
+    monkeypatch.setattr(tiles, "_ROWS_PER_CLUSTER", 16)
+    adata, atlas = embryo
+    options = {"temperature": 3.0, "relax": 0.7, "store_plan": False, "copy": True}
+    exact = cyl.tl.map_to_atlas(adata, atlas, tolerance=1e-4, **options)
+    assert "sampled" not in caplog.text
+    lazy = cyl.tl.map_to_atlas(on_dask(adata, 200), atlas, **options)
+    local = cyl.tl.map_to_atlas(adata, atlas, **options)
+    assert "sampled" in caplog.text
+    assert exact.uns["atlas"]["sampling_error"] == 0 < lazy.uns["atlas"]["sampling_error"] <= 0.03
+    assert_same_map(lazy, local)
+    assert_same_genes(cyl.tl.project_genes(lazy, atlas), cyl.tl.project_genes(local, atlas))
+    assert 0 < np.abs(cyl.get.plan(local) - cyl.get.plan(exact)).sum(axis=1).mean() < 0.05
 
 
 def test_a_pass_moves_only_site_sized_vectors(embryo, cluster, several_blocks, monkeypatch):
@@ -179,7 +198,7 @@ def test_a_failed_projection_leaves_no_store(mapped, tmp_path, several_blocks):
         (cyl.tl.project_genes, "160 genes at 500 sites would take .* `store="),
         (lambda adata, _: cyl.get.plan(adata), "400 cells by 500 sites would take .* `top_k`"),
         (lambda adata, _: cyl.get.plan(adata, top_k=100), "top 100 sites .* lower `top_k`"),
-        (lambda adata, _: cyl.get.likely_sites(adata), "would take .* `cells`"),
+        (lambda adata, _: cyl.get.likely_sites(adata, cells=np.arange(4000) % 400), "would take .* `cells`"),
         (lambda *both: cyl.tl.map_to_atlas(*both, store_plan=True), "would take .* `store_plan`"),
         (lambda *both: cyl.tl.transfer_labels(*both, "name"), "500 values .* would take"),
     ],
@@ -194,7 +213,7 @@ def test_a_result_that_cannot_fit_is_refused(mapped, monkeypatch, call, message)
 def test_a_table_that_cannot_fit_is_refused(tmp_path, monkeypatch):
     (tmp_path / "atlas.csv").write_text("x,y,eve\n" + "0,1,0.5\n" * 200)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10_000))
-    with pytest.raises(MemoryError, match=r"Reading atlas.csv would take .* vendor's own files"):
+    with pytest.raises(MemoryError, match=r"Reading atlas.csv would take .* vendor's output"):
         cyl.io.read_atlas(tmp_path / "atlas.csv")
 
 

@@ -89,10 +89,10 @@ def test_a_few_cells_fix_the_orientation(sheet, signs):
     assert (signs * recovery(*sheet) > 0.9).all()
 
 
-def test_shuffled_genes_are_called_out(sheet):
+def test_shuffled_genes_are_called_out(sheet, caplog):
     cells = ad.AnnData(np.random.default_rng(0).permuted(sheet[0].X.toarray(), axis=0))
-    with pytest.warns(UserWarning, match="no spatial order"):
-        cyl.tl.reconstruct_tissue(cells, sheet[1], n_starts=4)
+    cyl.tl.reconstruct_tissue(cells, sheet[1], n_starts=4)
+    assert [each.levelname for each in caplog.records if "no spatial order" in each.message] == ["WARNING"]
     assert not cells.uns["atlas"]["better_than_shuffled"]
 
 

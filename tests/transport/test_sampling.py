@@ -81,9 +81,9 @@ def test_a_rare_type_keeps_its_place():
     plan = solve(CELLS, SITES, TEMPERATURE).plan
     exact = dense(solve(CELLS, SITES, TEMPERATURE, tolerance=1e-4).plan)[:, rare_sites]
     means, mass = plan.apply_transposed(rare_cells[:, None])
-    np.testing.assert_allclose(plan.apply(rare_sites)[rare_cells], exact[rare_cells].sum(axis=1), atol=0.1)
-    np.testing.assert_allclose(means[rare_sites, 0], rare_cells @ exact / exact.sum(axis=0), atol=0.1)
-    np.testing.assert_allclose(mass[rare_sites], len(CELLS) / len(SITES), rtol=0.1)
+    np.testing.assert_allclose(plan.apply(rare_sites)[rare_cells], exact[rare_cells].sum(axis=1), atol=0.05)
+    assert means[rare_sites].mean() == pytest.approx(exact[rare_cells].sum() / exact.sum(), abs=0.04)
+    assert mass[rare_sites].mean() == pytest.approx(len(CELLS) / len(SITES), rel=0.05)
 
 
 def test_the_pairs_grow_linearly():

@@ -41,7 +41,7 @@ def nearest_index(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
         return closeness.argmax(axis=1)
 
     with all_cores() as threads:
-        groups = threads.rounds(split(len(queries), _QUERIES_AT_ONCE, threads.count))
+        groups = threads.rounds(split(len(queries), _QUERIES_AT_ONCE))
         return np.concatenate([found for group in groups for found in threads.map(search, group)])
 
 

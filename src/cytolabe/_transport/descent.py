@@ -39,10 +39,10 @@ def minimise(
     start: np.ndarray,
     *,
     damping: float,
-    tolerance: float,
+    is_close: Callable[[Point], bool],
     max_passes: int,
 ) -> tuple[Point, int]:
-    """Descend until the error is within `tolerance`; return the last point and the passes used.
+    """Descend until a point `is_close`; return the last point and the passes used.
 
     `damping` scales the Sinkhorn step: 1 for an exact site marginal, less for a relaxed one.
     """
@@ -53,7 +53,7 @@ def minimise(
     curvatures = np.empty(_MEMORY)
     n_steps = 0
     step_limit = _FIRST_STEP_LIMIT
-    while point.error > tolerance and passes < max_passes:
+    while not is_close(point) and passes < max_passes:
         gradient = point.gradient
         direction = _direction(
             gradient, damping * _sinkhorn_scale(point), steps, changes, curvatures, n_steps

@@ -26,6 +26,7 @@ MAX_PASSES = 2000
 
 _SAMPLED_TOLERANCE = 2e-2  # about the error of a sampled pass, below which further passes fit only that
 _MOST_SAMPLED_PASSES = 60  # a warm plan takes about 6
+_GROUP_SLACK = 2.0  # times the tolerance, by which a group of sites may miss its own share
 _COOLING = 4.0  # from one level of annealing to the next
 _WARM_UP_TOLERANCE = 2e-2  # at the last level before the final one
 _EASY_LOGIT_GAP = 50.0  # up to here, a direct solve was measured to beat annealing
@@ -58,7 +59,8 @@ class Solver:
     The potential is `log(density) + dual - |site|^2 / T`. A relaxed marginal is a penalty of
     `T (1 - relax) / relax` times the KL divergence of the sites' shares from `density`, which must be
     positive and sum to 1. `relax_cells` does the same for the cells' masses, which are otherwise all 1.
-    Between solves, a more precise `kernel` can take over.
+    Between solves, a more precise `kernel` can take over. While there are `site_groups`, each group
+    must come near its share too, however small it is.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Solver:
         relax_cells: float = 0.0,
     ) -> None:
         self.kernel = kernel
+        self.site_groups: np.ndarray | None = None
         self._cells = cells
         self._sites = sites
         self._density = density
@@ -148,12 +151,18 @@ class Solver:
 
         start = self._dual_in_cost_units / temperature if relax < 1 else np.zeros(len(density))
         point, passes = minimise(
-            evaluate, start, damping=1 - relax, tolerance=tolerance, max_passes=max_passes
+            evaluate, start, damping=1 - relax, is_close=partial(self._is_close, tolerance), max_passes=max_passes
         )
         self._temperature = temperature
         self._dual_in_cost_units = point.dual * temperature
         cell_mass = self._cell_mass if self._relax_cells else None
         return Plan(self._cells, site_factors, free + point.dual, cell_mass), point, passes
+
+    def _is_close(self, tolerance: float, point: Point) -> bool:
+        if point.error > tolerance or self.site_groups is None:
+            return point.error <= tolerance
+        excess = np.abs(np.bincount(self.site_groups, point.gradient))
+        return bool((excess <= _GROUP_SLACK * tolerance * np.bincount(self.site_groups, self._density)).all())
 
     def _sweep(self, potential: np.ndarray, temperature: float) -> tuple[np.ndarray, float]:
         """The sites' shares, and the cells' part of the objective."""
@@ -260,13 +269,17 @@ def _solve_large(stages: _Stages, kernel: SampledKernel, tolerance: float | None
     exact_kernel = stages.solver.kernel
     stages.solver.kernel = kernel
     with suppress(TooSharpError):
+        # A rare type hardly shows in the total error, and is the slowest to settle.
+        stages.solver.site_groups = kernel.clusters["sites"]
         stages.come_near(_SAMPLED_TOLERANCE, _MOST_SAMPLED_PASSES)
+        stages.solver.site_groups = None
         if tolerance is None:
             kernel.effort = Effort.full()
             solution = stages.run(_SAMPLED_TOLERANCE, _MOST_SAMPLED_PASSES)
             if solution.converged or stages.passes >= stages.max_passes:
                 error = np.hypot(solution.marginal_error, kernel.error) if stages.relax < 1 else 0
                 return replace(solution, marginal_error=float(error))
+    stages.solver.site_groups = None
     stages.solver.kernel = exact_kernel
     return stages.run(tolerance or TOLERANCE)
 

@@ -223,7 +223,7 @@ class SampledKernel:
     def __init__(self, backend: Sampled, cells: np.ndarray, sites: np.ndarray, effort: Effort) -> None:
         self.effort = effort
         self._backend = backend
-        self._clusters = {
+        self.clusters = {
             "cells": backend.clusters("cells", cells),
             "sites": backend.clusters("sites", sites),
         }
@@ -252,7 +252,7 @@ class SampledKernel:
     def _log_sums(self, side: str, bias: np.ndarray) -> np.ndarray:
         bias = bias.astype(self._dtype)
         if side not in self._pairs:
-            pairs = self._backend.draw(self._clusters[side], *self._factors[side], bias, self.effort)
+            pairs = self._backend.draw(self.clusters[side], *self._factors[side], bias, self.effort)
             if pairs is None:
                 raise TooSharpError
             self._pairs[side] = pairs

@@ -22,7 +22,7 @@ _MOST_CLUSTERS = 512  # each is compared with every column, so their number must
 _MOST_TILE_ROWS = 512  # a larger cluster is split, and each part draws a sample of its own
 _FLATTENING = 0.8  # of the centre's log weights, as the rows lie around it and together reach further
 _LEAST_CHANCE = 0.05  # of the mean chance, so that no column stands for very many
-_WHOLE_ROWS_AT_ONCE = 64
+_WHOLE_ROWS_AT_ONCE = 32
 _COLUMNS_FOR_THE_CUT = 8192
 _N_EXACT_ROWS = 128  # they measure the mean error to a tenth of itself
 
@@ -58,9 +58,10 @@ def draw_tiles(
         for logits, own in zip(centres[some] @ columns.T, members[some], strict=True):
             logits += bias
             chance = _chances(logits, _cut(logits[examined], share, least), least)
+            expected = chance.sum(dtype=np.float64)
             for part in split(len(own), _MOST_TILE_ROWS):
                 drawn = _drawn(chance, lots, shifts[own[part.start]])
-                tiles.append(Tile(own[part], drawn, chance[drawn]))
+                tiles.append(Tile(own[part], drawn, _in_hindsight(chance[drawn], expected)))
         return tiles
 
     return _joined(draw, len(centres), len(columns))
@@ -88,7 +89,7 @@ def _joined(function: Callable[[slice], list], n_rows: int, n_columns: int) -> l
     """The lists that `function` makes of a few whole rows at a time, as one."""
     with all_cores() as threads:
         longest = int(np.clip(settings.memory // (16 * threads.count * n_columns), 1, _WHOLE_ROWS_AT_ONCE))
-        groups = threads.rounds(split(n_rows, longest, threads.count))
+        groups = threads.rounds(split(n_rows, longest))
         return [item for group in groups for items in threads.map(function, group) for item in items]
 
 
@@ -129,3 +130,10 @@ def _drawn(chance: np.ndarray, lots: np.ndarray, shift: np.float32) -> np.ndarra
         drawn[count] = j
         count += lot - np.float32(lot >= 1) < chance[j]
     return drawn[:count].copy()
+
+
+def _in_hindsight(chance: np.ndarray, expected: float) -> np.ndarray:
+    """The drawn columns' chances, given how many of the uncertain ones happened to be drawn."""
+    is_certain = chance == 1
+    luck = (len(chance) - is_certain.sum() + 1) / (expected - is_certain.sum() + 1)
+    return np.where(is_certain, chance, chance * np.float32(luck))
