@@ -151,7 +151,11 @@ class Solver:
 
         start = self._dual_in_cost_units / temperature if relax < 1 else np.zeros(len(density))
         point, passes = minimise(
-            evaluate, start, damping=1 - relax, is_close=partial(self._is_close, tolerance), max_passes=max_passes
+            evaluate,
+            start,
+            damping=1 - relax,
+            is_close=partial(self._is_close, tolerance),
+            max_passes=max_passes,
         )
         self._temperature = temperature
         self._dual_in_cost_units = point.dual * temperature
