@@ -17,7 +17,8 @@ import cytolabe as cyl
 from .fusion.neighbours import nearest, neighbour_purity
 from .measure import command_line, show
 
-LINEAGE_MARKERS = "CD3 CD4 CD8 CD14 CD16 CD19 CD56 CD45RA CD45RO CD27 CD25 CD127 HLA-DR CD11c CD62L CD38 CD161 CD20 CD123 CD57"
+LINEAGE_MARKERS = """CD3 CD4 CD8 CD14 CD16 CD19 CD56 CD45RA CD45RO CD27 CD25 CD127 HLA-DR CD11c CD62L CD38 CD161
+    CD20 CD123 CD57"""
 PARTIAL_SHARE = 0.4
 
 
@@ -48,7 +49,7 @@ def designs(mdata: md.MuData, is_partial: np.ndarray) -> Iterator[tuple[str, str
     rng = np.random.default_rng(1)
     partial = is_partial[:, None]
     third = np.arange(mdata["adt"].n_vars) % 3
-    is_marker = mdata["adt"].var_names.str.split("-[ACGT]{15}").str[0].isin(LINEAGE_MARKERS.split())
+    is_marker = mdata["adt"].var_names.isin(LINEAGE_MARKERS.split())
     yield f"{is_marker.sum()} of {len(third)} antibodies", "adt", partial & ~is_marker
     yield "two overlapping panels", "adt", np.where(partial, third == 0, third == 1)
     yield "scattered antibodies", "adt", partial & (rng.random(mdata["adt"].shape) < 0.3)

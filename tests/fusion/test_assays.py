@@ -109,6 +109,14 @@ def test_counts_per_million_give_the_result_of_their_counts(fitted, counts, fuse
     assert_same(fuse(per_million, reference=fitted), fitted)
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.log1p])
+def test_a_correction_for_gene_length_is_undone(form, fitted, counts, fuse):
+    per_length = counts["rna"] / np.random.default_rng(0).lognormal(0, 0.7, 400)
+    tpm = {**counts, "rna": form(1e6 * per_length / per_length.sum(axis=1, keepdims=True))}
+    states = fuse(tpm, reference=fitted).obsm["X_fused"]
+    assert np.abs(states - fitted.obsm["X_fused"]).mean() < 0.02 * np.abs(fitted.obsm["X_fused"]).mean()
+
+
 def test_counts_less_ambient_rna_give_nearly_that_result(fitted, counts, fuse):
     rna = counts["rna"]
     cleaned = np.maximum(rna - 0.02 * np.outer(rna.sum(axis=1), rna.sum(axis=0)) / rna.sum(), 0)

@@ -13,6 +13,7 @@ from ...._matrix.scale import Scale
 from ...._numerics.blocks import Block
 from ...modality import Modality, check_finite
 from .interpretation import Interpretation
+from .lengths import divide_columns
 from .observed import Observed, has_evidence, is_measured
 
 
@@ -75,8 +76,12 @@ class Intake:
         """Which rows tell anything, and those rows."""
         check_finite(self.name, block)
         rows = is_measured(block)
+        scale = self.interpretation.scale
+        if (units := self.interpretation.feature_units) is not None:
+            block = divide_columns(sparse.csr_array(scale.linear(block)), units)
+            scale = Scale("linear")
         observed = Observed.of(self._widen(block if rows.all() else block[rows]), self.lacking, groups[rows])
-        observed = replace(observed, values=self._convert(observed.values))
+        observed = replace(observed, values=self._convert(observed.values, scale))
         is_useful = has_evidence(observed.values, self.interpretation.kind)
         rows[rows] = is_useful
         return rows, observed if is_useful.all() else observed[is_useful]
@@ -88,8 +93,7 @@ class Intake:
         shape = block.shape[0], self.lacking.shape[1]
         return sparse.csr_array((narrow.data, self.present[narrow.indices], narrow.indptr), shape)
 
-    def _convert(self, block: Block) -> Block:
-        scale = self.interpretation.scale
+    def _convert(self, block: Block, scale: Scale) -> Block:
         if not self.interpretation.is_counted:
             return scale.values(block, None, None, None).astype(np.float32, copy=False)
         return to_counts(self.name, sparse.csr_array(block, dtype=np.float32), scale)

@@ -14,6 +14,7 @@ from ...._matrix.scale import Scale
 from ...._numerics.blocks import Block
 from ...modality import Modality
 from . import constants
+from .lengths import find_feature_units
 from .observed import NOT_COUNTED, has_evidence
 
 _ANTIBODY = r"(?i)(?:^|[^a-z])(?:cd\d|adt|prot(?:ein)?\b|totalseq|isotype|igg\d|anti[-_. ]|pabo)"
@@ -26,12 +27,21 @@ _TYPICAL_LINEAR_VALUE = 3.0  # after scaling, so that log1p spreads the values b
 
 @dataclass(frozen=True)
 class Interpretation:
-    """An assay's `kind` and `scale`, whether it `is_counted`, and its columns that describe cells instead."""
+    """An assay's `kind` and `scale`, and whether it `is_counted`.
+
+    Attributes
+    ----------
+    annotations
+        The features that describe cells instead of measuring anything.
+    feature_units
+        What a count of each stored column is worth, where they differ, as in TPM.
+    """
 
     kind: str
     scale: Scale
     is_counted: bool
     annotations: np.ndarray
+    feature_units: np.ndarray | None = None
 
 
 def interpret(modality: Modality, sample: Block, *, normalize: bool) -> Interpretation:
@@ -51,9 +61,11 @@ def interpret(modality: Modality, sample: Block, *, normalize: bool) -> Interpre
         if of_rest.is_exact:
             scale = of_rest
             annotations = np.flatnonzero(is_annotation)
-    if scale.is_exact or (scale.has_counts and _does_as_counts(scale, rows, kind)):
-        return Interpretation(kind or _kind_of_counts(modality, rows), scale, True, annotations)
-    if scale.kind == "linear" and (kind or scale.has_fixed_total):
+    is_molecular = kind is not None or _detected_share(rows) < 0.5
+    units = _feature_units(sample, scale) if is_molecular else None
+    if scale.is_exact or units is not None or (is_molecular and scale.has_counts and scale.unit == 1):
+        return Interpretation(kind or _kind_of_counts(modality, rows), scale, True, annotations, units)
+    if scale.kind == "linear" and (is_molecular or scale.has_fixed_total):
         values = stored_values(rows)
         scale = replace(scale, target=scale.total * _TYPICAL_LINEAR_VALUE / np.median(values[values > 0]))
     return Interpretation(_kind_of_values(modality, sample, scale), scale, False, no_columns)
@@ -68,12 +80,13 @@ def interpret_as(fitted: Interpretation, modality: Modality, sample: Block) -> I
     rows = sample[filled[:: -(-len(filled) // SAMPLE_ROWS)]][:, ~np.isin(positions, fitted.annotations)]
     scale = recognise(rows, may_be_graded=fitted.scale.kind == "graded")
     if fitted.is_counted:
-        if not scale.has_counts:
+        units = _feature_units(sample, scale)
+        if not scale.has_counts and units is None:
             raise ValueError(
                 f"Modality {modality.name!r} does not hold counts but {scale}, and the fit was made on "
                 "counts. Pass the raw counts, with `layer` if they are not in X."
             )
-        return replace(fitted, scale=scale)
+        return replace(fitted, scale=scale, feature_units=units)
     # A few cells' measurements, in units of their own, can look like any scale but that of counts.
     is_unlike = scale.is_exact != fitted.scale.is_exact and fitted.scale.kind not in ("graded", "unknown")
     if fitted.kind in NOT_COUNTED and not (is_unlike or fitted.scale.target):
@@ -87,9 +100,11 @@ def _recognise(rows: Block, kind: str | None) -> Scale:
     return recognise(rows, may_be_graded=kind in (None, *NOT_COUNTED) or (kind == "protein" and is_low))
 
 
-def _does_as_counts(scale: Scale, rows: Block, kind: str | None) -> bool:
-    """Whether unlogged values lose little by rounding: they are mostly zeros, or are in units of a count."""
-    return _detected_share(rows) < 0.5 or (kind is not None and scale.unit == 1)
+def _feature_units(sample: Block, scale: Scale) -> np.ndarray | None:
+    """Those of unlogged or log-normalised values that no unit for each cell explains."""
+    if scale.is_exact or scale.kind not in ("linear", "logged") or (scale.unit and scale.kind == "linear"):
+        return None
+    return find_feature_units(scale.linear(sample[: constants.QUERY_SAMPLE_CELLS]))
 
 
 def _kind_of_counts(modality: Modality, rows: Block) -> str:
