@@ -36,6 +36,7 @@ STATED_NOISE_CELLS = 2  # for each axis of a reading: what the stated noise coun
 SHARE_ROUNDS = 10  # of expectation-maximisation; stopping early keeps shares of twin labels from drifting
 TRIAL_FOLDS = 5  # each fit keeps most of a rare label's cells
 TRIAL_CELLS = 3000  # their accuracy is then known to 0.01
+TRIAL_TAILS = 12  # of Student's t: with Gaussian noise, shallow cells' confidence was 0.02 higher, too high
 TEMPERATURES = (0.5, 20.0)  # bounds for a reference whose labels are never, or always, mistaken
 
 # Novelty

@@ -168,7 +168,8 @@ def _read_like(evidence: Evidence, states: np.ndarray, rng: np.random.Generator)
     """Made-up readings of `states`, as noisy as the typical one of `evidence`."""
     scale = np.median(evidence.scale)
     color = np.linalg.pinv(precision_root(evidence.precision)) / np.sqrt(scale)
-    reading = states @ evidence.observation.T + rng.normal(size=(len(states), len(color))) @ color
+    widths = np.sqrt(constants.TRIAL_TAILS / rng.chisquare(constants.TRIAL_TAILS, (len(states), 1)))
+    reading = states @ evidence.observation.T + widths * rng.normal(size=(len(states), len(color))) @ color
     return replace(evidence, reading=reading, scale=np.full(len(states), scale))
 
 

@@ -9,15 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from ..._numerics.neighbors import nearest
+from ..._numerics.moments import squared_norms
+from ..._numerics.neighbors import nearest, nearest_index
 from ..._numerics.sampling import sample
 from ..._runtime.progress import progress
-from ..._runtime.threads import split
 from ..gaussian.evidence import Evidence, Prior, invert, matrix_power
 from . import constants
 from .populations import equal_rows
-
-_CELLS_AT_ONCE = 256  # their products with the landmarks stay in the cache
 
 
 def novelties(
@@ -43,15 +41,8 @@ def novelties(
         [crowds] = _crowd_means(landmarks, [constants.CROWD])
         chance = sum(1 / min(constants.CROWD, len(each)) for each in (known, landmarks))
         of_crowds = nearest(usual, crowds, 1).distances[:, 0] ** 2 / (chance * prior.n_dims)
-        # A cell joins the crowd of its nearest landmark, which a product finds sooner than a search.
-        heights = np.einsum("ni,ni->n", landmarks, landmarks) / 2
-        for part in split(len(cells), _CELLS_AT_ONCE):
-            own = deviations[part]
-            closeness = own @ landmarks.T
-            closeness -= heights
-            result[cells[part]] = np.maximum(
-                of_crowds[closeness.argmax(axis=1)], np.einsum("ni,ni->n", own, own) / outlying
-            )
+        of_cells = squared_norms(deviations) / outlying
+        result[cells] = np.maximum(of_crowds[nearest_index(landmarks, deviations)], of_cells)
     return result
 
 
