@@ -42,25 +42,31 @@ PARTNERS = 10
 # Between raw readings (1), where the largest axes decide alone, and whitened ones (0), where noise does.
 MATCHING_POWER = 0.7
 # A pair at twice the usual distance counts exp(-this) as much: it probably joins two different types.
-MISMATCH_DECAY = 3.0
+MISMATCH_DECAY = 5.0
 # Below this share of the cells' variance, what paired cells have in common could come from a single type.
 CONFIRMING_SHARE = 1 / 3
 # Two searches that end at the same shift differ by a few percent; one that matches more types, by far more.
 CLEARLY_BETTER = 1.25
 # About the number of lineages in a tissue. Finer states would pair subtypes that only one batch holds.
-STATES = 10
+STATES = 20
+STATE_ROUNDS = 2
+SPACING_NEIGHBORS = 3
+LONE_FACTOR = 1.0
+LONE_MARGIN = 0.15
+PROTECTED_OVER_SHIFTS = 25
 # In cells: a state with no more good pairs than this keeps mostly the shift of its whole batch.
-STATE_SHRINKAGE = 0.5
+STATE_SHRINKAGE = 1.0
+ISOLATION_POWER = 6
 # A state's weight in a cell's shift falls with this power of their squared distance, so an outlier, such as
 # a cell of a rare type, takes an even blend and is not torn from its like.
 STATE_SHARPNESS = 4
 # A direction in which a state's cells vary this many times as much as on average is taken for biology.
-PROTECTED_VARIANCE = 2.0
+PROTECTED_VARIANCE = 1.0
 # Spreads are compared within clusters so small that each holds one type, which rescaling leaves in place.
-CLUSTERS = 80
-CELLS_PER_CLUSTER = 40
+CLUSTERS = 200
+CELLS_PER_CLUSTER = 20
 # In cells: about as many as it takes to show the covariance of a reading's 50 axes.
-SPREAD_SHRINKAGE = 100
+SPREAD_SHRINKAGE = 400
 # A batch with fewer cells of a modality is left as it is: its shift would be mostly their own noise.
 FEWEST_BATCH_CELLS = 6
 

@@ -6,7 +6,7 @@ Pairs need not be a fair sample of either side, so the two may hold any mix of c
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from ..._numerics.kmeans import kmeans
 from ..._numerics.moments import group_means, squared_norms
@@ -66,21 +66,28 @@ def state_memberships(points: np.ndarray, states: np.ndarray) -> np.ndarray:
     return special.softmax(closeness, axis=1).astype(np.float32)
 
 
-def state_shifts(
-    points: np.ndarray, others: np.ndarray, shift: np.ndarray, memberships: np.ndarray
-) -> np.ndarray:
-    """A shift for each state, drawn towards the batch's `shift`; `memberships` is points x states."""
+def state_shifts(points: np.ndarray, others: np.ndarray, shift: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """A shift for each of the `states`, drawn towards the whole batch's `shift`."""
+    memberships = state_memberships(points, states)
     center = others.mean(axis=0)
-    pairs = _mutual_pairs(directions(points - shift - center), directions(others - center))
-    gaps = points[pairs.cells] - others[pairs.partners]
-    shift = np.average(gaps, axis=0, weights=pairs.weights)
-    design = memberships[pairs.cells]
-    weighted = design.T * pairs.weights
-    ridge = constants.STATE_SHRINKAGE * np.eye(design.shape[1])
-    deviations = np.linalg.solve(weighted @ design + ridge, weighted @ (gaps - shift))
-    return shift + np.array(
-        [_damp(each, points, weights) for each, weights in zip(deviations, memberships.T, strict=True)]
-    )
+    targets = directions(others - center)
+    isolation = _isolation(directions(points - shift - center), targets, memberships)
+    overall = np.linalg.eigh((_covariance(points) + _covariance(others)) / 2)
+    local = [np.linalg.eigh(_covariance(points, weights**2)) for weights in memberships.T]
+    ridge = np.diag(constants.STATE_SHRINKAGE * (1 + isolation**constants.ISOLATION_POWER))
+
+    shifts = np.tile(shift, (len(states), 1))
+    for _ in range(constants.STATE_ROUNDS):
+        pairs = _mutual_pairs(directions(points - memberships @ shifts - center), targets)
+        gaps = points[pairs.cells] - others[pairs.partners]
+        shift = np.average(gaps, axis=0, weights=pairs.weights)
+        design = memberships[pairs.cells]
+        weighted = design.T * pairs.weights
+        deviations = np.linalg.solve(weighted @ design + ridge, weighted @ (gaps - shift))
+        usual = np.median(squared_norms(memberships @ deviations)) / len(shift)
+        for state, deviation in enumerate(_damp(deviations, *overall, usual)):
+            shifts[state] = shift + _damp(deviation, *local[state], usual)
+    return shifts
 
 
 def local_covariances(points: np.ndarray, others: np.ndarray, centres: np.ndarray) -> list[np.ndarray]:
@@ -99,15 +106,39 @@ def local_covariances(points: np.ndarray, others: np.ndarray, centres: np.ndarra
     return [each + constants.SPREAD_SHRINKAGE * usual for each in scatters]
 
 
-def _damp(deviation: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Drop what lies along the directions in which the state's own cells, and those around it, differ most.
+def _isolation(points: np.ndarray, others: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+    """How far each state lies from the other side, over how far the batch's states usually do.
 
-    A gap in such a direction more likely means that two related types were paired.
+    Well above 1, the state is probably one that only this batch holds.
     """
-    centred = points - np.average(points, axis=0, weights=weights)
-    variances, axes = np.linalg.eigh(centred.T * weights @ centred)
-    relative = variances / max(constants.PROTECTED_VARIANCE * variances.mean(), 1e-12)
-    return axes @ (deviation @ axes / (1 + relative**2))
+    own = nearest(points, points, constants.SPACING_NEIGHBORS + 1).distances[:, -1]
+    across = nearest(others, points, constants.SPACING_NEIGHBORS).distances[:, -1]
+    excess = np.maximum((across / np.maximum(own, 1e-6)) ** 2 - 1, 0)
+    states = memberships.argmax(axis=1)
+    of_states = ndimage.labeled_comprehension(excess, states, range(memberships.shape[1]), np.median, float, 0)
+    usual = np.median(of_states[states])
+    limit = constants.LONE_MARGIN + usual * (constants.LONE_FACTOR + usual)
+    return of_states / limit
+
+
+def _covariance(points: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    weights = np.ones(len(points), np.float32) if weights is None else weights
+    centred = points - weights @ points / weights.sum()
+    return centred.T * weights @ centred / weights.sum()
+
+
+def _damp(deviations: np.ndarray, variances: np.ndarray, axes: np.ndarray, usual: float) -> np.ndarray:
+    """Drop what lies along axes on which cells differ far more than the `usual` squared deviation.
+
+    A gap along such an axis more likely means that two related types were paired.
+    """
+    limit = max(constants.PROTECTED_VARIANCE * variances.mean(), constants.PROTECTED_OVER_SHIFTS * usual)
+    return deviations @ axes * _below(variances, limit) @ axes.T
+
+
+def _below(values: np.ndarray, limit: float) -> np.ndarray:
+    """A smooth step: 0.94 at half of the limit, and 0.06 at twice it."""
+    return 1 / (1 + (values.astype(np.float64) / max(limit, 1e-12)) ** 4)
 
 
 def _settle(points: np.ndarray, others: np.ndarray, shift: np.ndarray) -> Match:
@@ -128,7 +159,7 @@ def _mutual_pairs(points: np.ndarray, others: np.ndarray) -> Pairs:
     cells, ranks = np.nonzero((forward.distances <= reach) | np.isclose(forward.distances, reach, 1e-4, 1e-3))
     partners = forward.indices[cells, ranks]
     distances = forward.distances[cells, ranks] ** 2
-    weights = np.exp(-constants.MISMATCH_DECAY * (distances / max(np.median(distances), 1e-12) - 1))
+    weights = np.maximum(distances / max(np.median(distances), 1e-12), 1) ** -constants.MISMATCH_DECAY
     # A cell counts once, however many partners it has.
     weights /= np.maximum(np.bincount(cells)[cells], np.bincount(partners)[partners])
     return Pairs(cells, partners, weights)

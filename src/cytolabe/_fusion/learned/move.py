@@ -71,9 +71,8 @@ def learn_moves(
             is_matched = False
             continue
         states = find_centres(points, constants.STATES, rng)
-        memberships = state_memberships(points, states)
-        shifts = state_shifts(points, targets, shift, memberships).astype(np.float32)
-        points -= memberships @ shifts
+        shifts = state_shifts(points, targets, shift, states)
+        points -= state_memberships(points, states) @ shifts
         clusters = find_centres(np.vstack([points, targets]), constants.CLUSTERS, rng)
 
         back = np.zeros((len(columns), len(metric)), np.float32)
