@@ -41,27 +41,30 @@ COARSE_ROUNDS = 4
 PARTNERS = 10
 # Between raw readings (1), where the largest axes decide alone, and whitened ones (0), where noise does.
 MATCHING_POWER = 0.7
-# A pair at twice the usual distance counts exp(-this) as much: it probably joins two different types.
-MISMATCH_DECAY = 5.0
+# A pair further apart than usual counts less, by this power of the squared distance: it may join two types.
+MISMATCH_DECAY = 5
 # Below this share of the cells' variance, what paired cells have in common could come from a single type.
 CONFIRMING_SHARE = 1 / 3
 # Two searches that end at the same shift differ by a few percent; one that matches more types, by far more.
 CLEARLY_BETTER = 1.25
-# About the number of lineages in a tissue. Finer states would pair subtypes that only one batch holds.
+# About the number of cell types in a tissue. Finer states would pair subtypes that only one batch holds.
 STATES = 20
+# The second round pairs the states that lay too far off in the first.
 STATE_ROUNDS = 2
-SPACING_NEIGHBORS = 3
-LONE_FACTOR = 1.0
-LONE_MARGIN = 0.15
-PROTECTED_OVER_SHIFTS = 25
 # In cells: a state with no more good pairs than this keeps mostly the shift of its whole batch.
 STATE_SHRINKAGE = 1.0
-ISOLATION_POWER = 6
 # A state's weight in a cell's shift falls with this power of their squared distance, so an outlier, such as
 # a cell of a rare type, takes an even blend and is not torn from its like.
 STATE_SHARPNESS = 4
-# A direction in which a state's cells vary this many times as much as on average is taken for biology.
-PROTECTED_VARIANCE = 1.0
+# A cell's spacing is the distance to this neighbour; a low one, so that a type of a few cells has its own.
+SPACING_NEIGHBORS = 3
+# By sampling alone, the other side's cells lie up to this share further off than the own, in squared distance.
+USUAL_EXCESS = 0.15
+# A state twice as isolated as usual needs 2 to this power times as many pairs before it is moved.
+ISOLATION_POWER = 6
+# A gap is not trusted along axes on which cells vary more than on average, and more than this many times the
+# usual squared deviation of a state: a make-up that differs by a fifth of their spread would explain it.
+PROTECTED_OVER_SHIFTS = 25
 # Spreads are compared within clusters so small that each holds one type, which rescaling leaves in place.
 CLUSTERS = 200
 CELLS_PER_CLUSTER = 20

@@ -72,16 +72,17 @@ def state_shifts(points: np.ndarray, others: np.ndarray, shift: np.ndarray, stat
     center = others.mean(axis=0)
     targets = directions(others - center)
     isolation = _isolation(directions(points - shift - center), targets, memberships)
+    doubt = 1 + isolation**constants.ISOLATION_POWER
     overall = np.linalg.eigh((_covariance(points) + _covariance(others)) / 2)
     local = [np.linalg.eigh(_covariance(points, weights**2)) for weights in memberships.T]
-    ridge = np.diag(constants.STATE_SHRINKAGE * (1 + isolation**constants.ISOLATION_POWER))
+    ridge = np.diag(constants.STATE_SHRINKAGE * doubt)
 
     shifts = np.tile(shift, (len(states), 1))
     for _ in range(constants.STATE_ROUNDS):
         pairs = _mutual_pairs(directions(points - memberships @ shifts - center), targets)
         gaps = points[pairs.cells] - others[pairs.partners]
-        shift = np.average(gaps, axis=0, weights=pairs.weights)
         design = memberships[pairs.cells]
+        shift = np.average(gaps, axis=0, weights=pairs.weights * (design @ (1 / doubt)))
         weighted = design.T * pairs.weights
         deviations = np.linalg.solve(weighted @ design + ridge, weighted @ (gaps - shift))
         usual = np.median(squared_norms(memberships @ deviations)) / len(shift)
@@ -115,9 +116,12 @@ def _isolation(points: np.ndarray, others: np.ndarray, memberships: np.ndarray) 
     across = nearest(others, points, constants.SPACING_NEIGHBORS).distances[:, -1]
     excess = np.maximum((across / np.maximum(own, 1e-6)) ** 2 - 1, 0)
     states = memberships.argmax(axis=1)
-    of_states = ndimage.labeled_comprehension(excess, states, range(memberships.shape[1]), np.median, float, 0)
+    of_states = ndimage.labeled_comprehension(
+        excess, states, range(memberships.shape[1]), np.median, float, 0
+    )
     usual = np.median(of_states[states])
-    limit = constants.LONE_MARGIN + usual * (constants.LONE_FACTOR + usual)
+    # Where all states lie far off, they also differ more in how far.
+    limit = constants.USUAL_EXCESS + usual * (1 + usual)
     return of_states / limit
 
 
@@ -132,7 +136,7 @@ def _damp(deviations: np.ndarray, variances: np.ndarray, axes: np.ndarray, usual
 
     A gap along such an axis more likely means that two related types were paired.
     """
-    limit = max(constants.PROTECTED_VARIANCE * variances.mean(), constants.PROTECTED_OVER_SHIFTS * usual)
+    limit = max(variances.mean(), constants.PROTECTED_OVER_SHIFTS * usual)
     return deviations @ axes * _below(variances, limit) @ axes.T
 
 
