@@ -26,7 +26,7 @@ def predict_modality(
     level: float = 0.9,
     fused_key: str = "fused",
 ) -> AnnData:
-    """Predict a modality, with intervals: in cells that lack it, or denoised in those that have it.
+    """Predict a modality, with intervals: where it or some of its features are missing, or denoised.
 
     Parameters
     ----------
@@ -46,7 +46,7 @@ def predict_modality(
     Returns
     -------
     Cells x features: the mean in `X`, `layers["lower"]` and `["upper"]`, and in `obs["measured"]` whether the
-    cell had this modality. Counts are predicted on the scale that `uns["transform"]` names: `"log1p"` of
+    cell had any of this modality. Counts are predicted on the scale that `uns["transform"]` names: `"log1p"` of
     counts scaled to a total of `uns["target_sum"]`, `"log"` for `log1p(counts / 3)`, or `"clr"` for that less
     the cell's mean. Other values keep their own units.
 
@@ -70,7 +70,8 @@ def predict_modality(
     if features is not None and len(missing := as_names(features).difference(names)):
         raise KeyError(f"Modality {modality!r} has no feature {preview(missing)}; it has {preview(names)}.")
     columns = np.arange(len(names)) if features is None else names.get_indexer_for(as_names(features))
-    fusion, decoder = stored.fusion, stored.decoder(modality)[columns]
+    fusion = stored.fusion
+    decoder = stored.decoder(modality)[columns]
     check_fits(
         3 * decoder.slopes.itemsize * len(fusion.mean) * len(columns),
         f"The prediction of {len(columns):,} features in {len(fusion.mean):,} cells",

@@ -50,18 +50,19 @@ def interpret(modality: Modality, sample: Block, *, normalize: bool) -> Interpre
     filled = np.flatnonzero(has_evidence(sample, kind))
     rows = sample[filled[:SAMPLE_ROWS]] if len(filled) else sample[:1]
     no_columns = np.zeros(0, int)
-    scale = _recognise(rows, kind)
+    may_be_graded = _may_be_graded(rows, kind)
+    scale = _recognise(rows, may_be_graded=may_be_graded)
     if not normalize or kind in NOT_COUNTED:
         return Interpretation(kind or _kind_of_values(modality, sample, scale), scale, False, no_columns)
 
     annotations = no_columns
     # One antibody may well dwarf the others, and so may one of several measurements that have units.
     if kind != "protein" and (is_annotation := annotation_columns(rows)).any():
-        of_rest = _recognise(rows[:, ~is_annotation], kind)
+        of_rest = _recognise(rows[:, ~is_annotation], may_be_graded=may_be_graded)
         if of_rest.is_exact:
             scale = of_rest
             annotations = np.flatnonzero(is_annotation)
-    is_molecular = kind is not None or _detected_share(rows) < 0.5
+    is_molecular = kind is not None or _is_sparse(rows)
     units = _feature_units(sample, scale) if is_molecular else None
     if scale.is_exact or units is not None or (is_molecular and scale.has_counts and scale.unit == 1):
         return Interpretation(kind or _kind_of_counts(modality, rows), scale, True, annotations, units)
@@ -78,7 +79,7 @@ def interpret_as(fitted: Interpretation, modality: Modality, sample: Block) -> I
         return fitted
     positions = np.arange(sample.shape[1]) if modality.present is None else modality.present
     rows = sample[filled[:: -(-len(filled) // SAMPLE_ROWS)]][:, ~np.isin(positions, fitted.annotations)]
-    scale = recognise(rows, may_be_graded=fitted.scale.kind == "graded")
+    scale = _recognise(rows, may_be_graded=fitted.scale.kind == "graded")
     if fitted.is_counted:
         units = _feature_units(sample, scale)
         if not scale.has_counts and units is None:
@@ -94,15 +95,28 @@ def interpret_as(fitted: Interpretation, modality: Modality, sample: Block) -> I
     return replace(fitted, scale=scale.converted_to(fitted.scale, f"Modality {modality.name!r}"))
 
 
-def _recognise(rows: Block, kind: str | None) -> Scale:
-    """The scale of some rows. In an assay that counts molecules, whole numbers are counts."""
+def _may_be_graded(rows: Block, kind: str | None) -> bool:
+    """In an assay that is known to count molecules, whole numbers are counts."""
     is_low = not (stored_values(rows) > _HIGHEST_GRADE).any()
-    return recognise(rows, may_be_graded=kind in (None, *NOT_COUNTED) or (kind == "protein" and is_low))
+    return kind in (None, *NOT_COUNTED) or (kind == "protein" and is_low)
+
+
+def _recognise(rows: Block, *, may_be_graded: bool) -> Scale:
+    """The scale, stricter about units: noise follows from them, and sparse counts have many ones."""
+    scale = recognise(rows, may_be_graded=may_be_graded)
+    values = stored_values(rows)
+    if scale.kind == "linear" and _is_sparse(rows) and np.quantile(values[values > 0], 0.1) > 2:
+        return replace(scale, unit=0.0)
+    return scale
+
+
+def _is_sparse(rows: Block) -> bool:
+    return _detected_share(rows) < 0.5
 
 
 def _feature_units(sample: Block, scale: Scale) -> np.ndarray | None:
     """Those of unlogged or log-normalised values that no unit for each cell explains."""
-    if scale.is_exact or scale.kind not in ("linear", "logged") or (scale.unit and scale.kind == "linear"):
+    if scale.is_exact or scale.kind not in ("linear", "logged") or scale.unit:
         return None
     return find_feature_units(scale.linear(sample[: constants.QUERY_SAMPLE_CELLS]))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...._numerics.blocks import Block
 from ...._numerics.moments import column_moments
-from ...._numerics.pca import pca
+from ...._numerics.pca import Covariance
 
 
 def population_variances(sample_variances: np.ndarray, noise: np.ndarray, n_rows: float) -> np.ndarray:
@@ -37,9 +37,10 @@ def factor_analysis(
     """
     variance = column_moments(matrix, row_weights)[1]
     left_over = np.maximum(variance, least_noise)
+    covariance = Covariance(matrix, row_weights)
     for _ in range(rounds):
         scales = left_over**-0.5
-        found = pca(matrix, max_rank, rng, row_weights=row_weights, column_scales=scales)
+        found = covariance.pca(max_rank, rng, scales)
         true = population_variances(found.variances, np.ones(len(scales)), 1 / (row_weights @ row_weights))
         vectors = found.vectors[:, : len(true)]
         shown = found.variances[: len(true)]
