@@ -8,7 +8,8 @@ from scipy import sparse
 
 def _simulate(n_cells=600, seed=0):
     """Four cell types. RNA cannot tell the last two apart; protein can."""
-    biology, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    biology = np.random.default_rng(0)
+    rng = np.random.default_rng(seed + 1)
     types = rng.integers(4, size=n_cells)
     activity = rng.normal(size=(n_cells, 2))
     counts = {}

@@ -51,7 +51,8 @@ def ten_x(counts):
 )
 def test_matrix_types(convert, fitted, counts, bundle):
     mdata = bundle({name: convert(matrix.copy()) for name, matrix in counts.items()})
-    matrices, names = [each.X for each in mdata.mod.values()], mdata.var_names.copy()
+    matrices = [each.X for each in mdata.mod.values()]
+    names = mdata.var_names.copy()
     cyl.tl.fuse_modalities(mdata)
     assert_same(mdata, fitted)
     for (name, adata), matrix in zip(mdata.mod.items(), matrices, strict=True):
@@ -221,7 +222,8 @@ def panel(data):
 
 
 def awkward(counts, *, as_mudata):
-    data, name = ten_x(counts), "L2/3 IT"
+    data = ten_x(counts)
+    name = "L2/3 IT"
     data.var["feature_types"] = data.var["feature_types"].replace("Antibody Capture", name)
     if as_mudata:
         name = "ADT $panel (v2)"  # mudata itself cannot save a modality with a slash
@@ -243,8 +245,9 @@ def test_a_saved_fit_answers_every_accessor_and_gives_its_own_cells_back(store, 
     on_disk = md.read_h5mu(path, backed=True) if store == "h5mu" else ad.experimental.read_lazy(path)
 
     for accessor in ACCESSORS.values():
-        assert_allclose(accessor(saved), accessor(data))
-        assert_allclose(accessor(on_disk), accessor(data))
+        expected = accessor(data)
+        assert_allclose(accessor(saved), expected)
+        assert_allclose(accessor(on_disk), expected)
     assert_allclose(cyl.get.covariance(saved[10:20]), cyl.get.covariance(data, cells=slice(10, 20)))
     cyl.tl.fuse_modalities(new, tuple(names), reference=on_disk, batch_key="batch")
     on_disk.file.close()

@@ -7,8 +7,10 @@ from scipy import sparse
 
 from ...._matrix.counts import with_values
 from ...._runtime.compiler import compiled
+from ...._runtime.threads import all_cores, split
 
 _TABLE_SIZE = 32
+_ROWS_AT_ONCE = 16_384
 
 
 class LogCounts(NamedTuple):
@@ -35,7 +37,17 @@ def project_logs(
     """Of the `log_counts` of `features`, `value @ weights` and `variance @ variance_weights`, in one pass."""
     places = np.full(counts.shape[1], -1, np.int32)
     places[features] = np.arange(len(features))
-    return _project(counts.data, counts.indices, counts.indptr, factors, places, weights, variance_weights)
+    sums = np.zeros((len(factors), weights.shape[1]), np.float32)
+    noise = np.zeros(len(factors))
+
+    def project(rows: slice) -> None:
+        own = counts.data, counts.indices, counts.indptr[rows.start :], factors[rows]
+        _project(*own, places, weights, variance_weights, sums[rows], noise[rows])
+
+    with all_cores() as threads:
+        for group in threads.rounds(split(len(factors), _ROWS_AT_ONCE, threads.count)):
+            threads.map(project, group)
+    return sums, noise
 
 
 @compiled
@@ -64,9 +76,9 @@ def _project(
     places: np.ndarray,
     weights: np.ndarray,
     variance_weights: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    sums = np.zeros((len(factors), weights.shape[1]), np.float32)
-    noise = np.zeros(len(factors))
+    sums: np.ndarray,
+    noise: np.ndarray,
+) -> None:
     table = np.zeros((_TABLE_SIZE, 3))
     for row, factor in enumerate(factors):
         if row == 0 or factor != factors[row - 1]:
@@ -84,7 +96,6 @@ def _project(
             noise[row] += variance * variance_weights[place]
             for axis in range(np.uint64(weights.shape[1])):
                 sums[row, axis] += np.float32(value) * weights[place, axis]
-    return sums, noise
 
 
 @compiled
