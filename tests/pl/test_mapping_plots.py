@@ -50,7 +50,7 @@ def test_overlay_adds_colours(painted):
     assert color_at(ax, 0.7, 0.7).argmax() == 1
     assert color_at(ax, 0.7, 0.3).argmax() == 2
     assert (color_at(ax, 0.25, 0.65)[:2] > 0.9).all()
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["front", "back", "belly"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["front", "back", "belly", "all"]
 
 
 def test_measured_beside_predicted(mapped):

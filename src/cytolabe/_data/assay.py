@@ -1,7 +1,6 @@
 """One matrix of an object: what its values are, which of its rows and columns count, and how it is read."""
 
 import operator
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,7 +18,7 @@ from .._matrix.scale import Scale
 from .._matrix.survey import Survey
 from .._runtime.messages import preview
 from .._runtime.options import check_choice
-from .columns import in_tissue, obs_column, obs_columns
+from .columns import in_tissue, joined_groupings
 from .features import is_gene
 from .lazy import load_annotations
 from .names import find_genes, gene_spellings, spellings
@@ -28,9 +27,6 @@ Normalize: TypeAlias = bool | Literal["auto"]
 
 # Where a typical site has fewer genes, one with none is just a place where no marker is expressed.
 _FEWEST_DETECTED = 8
-# The columns that `anndata.concat` and its users fill, when they join objects with different genes.
-_JOINED_BY = re.compile(r"(?i)(batch|slide|library|section|sample|dataset|study|panel)([_. ]?(id|key|name))?")
-_MOST_JOINED = 200
 
 
 @dataclass(frozen=True)
@@ -105,9 +101,9 @@ class Assay:
         is_decided = genes is not None
         if genes is None:
             genes = is_gene(holder.var.set_axis(spellings(holder, gene_symbols, what)[0]))
-            genes &= ~_lacking_in_a_group(
-                plain, _joined_groups(adata) if groups is None or not groups.any() else groups
-            )
+            if groups is None or not groups.any():
+                groups = min(joined_groupings(adata), key=np.max, default=None)
+            genes &= ~_lacking_in_a_group(plain, groups)
         survey = Survey.of(plain, genes, f"Checking {what}")
         if not is_decided and (annotations := annotation_columns(survey.sample)).any():
             genes[genes] = ~annotations
@@ -254,13 +250,6 @@ def select_matrix(adata: AnnData, layer: str | None, what: str) -> Any:
 
 def _linear_totals(scale: Scale, block: Any) -> np.ndarray:
     return row_totals(scale.linear(block))
-
-
-def _joined_groups(adata: AnnData) -> np.ndarray | None:
-    """The objects that were probably joined into this one, by the columns of `obs` that usually name them."""
-    keys = [key for key in obs_columns(adata) if _JOINED_BY.fullmatch(str(key))]
-    codes = [pd.factorize(obs_column(adata, key, "obs"), use_na_sentinel=False)[0] for key in keys]
-    return min((each for each in codes if 0 < each.max() < _MOST_JOINED), key=np.max, default=None)
 
 
 def _lacking_in_a_group(matrix: Matrix, groups: np.ndarray | None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Columns of `obs` that an argument names."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,13 @@ import pandas as pd
 
 from .._runtime.messages import preview
 from .._runtime.options import entry
+
+# The columns that `anndata.concat`, Seurat and their users fill when they join objects.
+_JOINED_BY = re.compile(
+    r"(?i)(batch|slide|library|section|sample|dataset|study|panel|lane|experiment)([_. ]?(id|key|name))?"
+    r"|orig.ident"
+)
+_MOST_JOINED = 200
 
 
 def obs_columns(data: Any) -> list[str]:
@@ -57,3 +65,12 @@ def in_tissue(data: Any) -> np.ndarray:
         return np.ones(data.n_obs, bool)
     codes, flags = pd.factorize(obs_column(data, "in_tissue", "obs"), use_na_sentinel=False)
     return np.array([str(flag).lower() not in ("0", "0.0", "false") for flag in flags], bool)[codes]
+
+
+def joined_groupings(data: Any) -> list[np.ndarray]:
+    """Each row's group, by every column that may name the objects which were joined into this one."""
+    keys = [key for key in obs_columns(data) if _JOINED_BY.fullmatch(str(key).rpartition(":")[2])]
+    # Modalities may disagree about a column, so each one's own is taken.
+    keys = [key for key in keys if key in data.obs or ":" in key]
+    codes = [pd.factorize(obs_column(data, key, "obs"), use_na_sentinel=False)[0] for key in keys]
+    return [each for each in codes if 0 < each.max() < _MOST_JOINED]

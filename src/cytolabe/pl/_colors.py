@@ -10,8 +10,11 @@ STAIN = LinearSegmentedColormap.from_list("stain", ["#ece9e2", "#b7b5d8", "#6655
 UNSUPPORTED = (0.62, 0.62, 0.62, 1.0)
 
 # An overlay of one, two or three genes, and the brightness of a site that has none of them.
-CHANNELS = {1: ("#00e650",), 2: ("#ff28dc", "#00e650"), 3: ("#ff3c28", "#00e650", "#3c78ff")}
+CHANNELS = {1: ("#00e650",), 2: ("#ff28dc", "#00e650"), 3: ("#ff2800", "#00b400", "#1450ff")}
 UNSTAINED = 0.1
+# What all the genes share has a colour of its own: added up, it would be grey, or white on a white page.
+SHARED = {1: "#00e650", 2: "#f0b400", 3: "#f0aa82"}
+UNSUPPORTED_IN_OVERLAY = (0.88, 0.88, 0.88, 1.0)  # paler than any grey that three genes can mix
 
 SCORE_STYLES: dict[str, dict[str, Any]] = {
     "in_sample_r": {"color": "#e8a33d", "label": "mapped on (not evidence)"},

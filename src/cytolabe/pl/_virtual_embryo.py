@@ -19,7 +19,16 @@ from .._data.names import as_names
 from .._store.projection import projection_param
 from ._canvas import Canvas, View
 from ._color_by import colors_of_labels, label_colors, show_legend
-from ._colors import CHANNELS, STAIN, UNSTAINED, UNSUPPORTED, color_limits, expression_limits
+from ._colors import (
+    CHANNELS,
+    SHARED,
+    STAIN,
+    UNSTAINED,
+    UNSUPPORTED,
+    UNSUPPORTED_IN_OVERLAY,
+    color_limits,
+    expression_limits,
+)
 from ._composition import draw_composition, read_shares
 from ._image_canvas import ImageCanvas, image_canvases
 from ._layout import Layout, orientation_of
@@ -163,7 +172,7 @@ def virtual_embryo(
             if colorbar:
                 add_colorbar(panel, scale)
         if not isinstance(first.values, pd.Categorical):
-            colors[~first.supported] = UNSUPPORTED
+            colors[~first.supported] = UNSUPPORTED_IN_OVERLAY if overlay else UNSUPPORTED
         canvas.draw(panel, colors)
         notes = [first.source, "" if overlay else first.note, canvas.name if len(canvases) > 1 else ""]
         title_tissue(
@@ -195,13 +204,21 @@ def _overlay(ax: Axes, patterns: list[Pattern], vmin: float | None, vmax: float 
     channels = np.array([to_rgb(color) for color in CHANNELS[len(patterns)]])
     levels = np.column_stack([_norm(each, vmin, vmax)(each.values) for each in patterns])
     # Squaring mutes the background, which would otherwise wash out the other genes.
-    light = np.nan_to_num(np.asarray(levels)).clip(0, 1) ** 2 @ channels
+    levels = np.nan_to_num(np.asarray(levels)).clip(0, 1) ** 2
+    shared = levels.min(axis=1, keepdims=True)
+    light = (levels - shared) @ channels + shared * to_rgb(SHARED[len(patterns)])
+    entries = [
+        Patch(color=channel, label=literal(each.name))
+        for channel, each in zip(channels, patterns, strict=True)
+    ]
+    if len(patterns) > 1:
+        entries.append(Patch(color=SHARED[len(patterns)], label="both" if len(patterns) == 2 else "all"))
     ax.legend(
-        [Patch(color=channel) for channel in channels],
-        [literal(each.name) for each in patterns],
+        handles=entries,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
-        ncols=3,
+        ncols=4,
+        columnspacing=1,
         frameon=False,
         handlelength=0.9,
         prop={"style": "italic"},
