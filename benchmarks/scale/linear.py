@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 import cytolabe as cyl
 
-from ..measure import best_time, command_line, peak_memory, show, timed
+from ..measure import best_time, command_line, peak_memory, show
 from .sections import PEERS, Pair, labelled_section, with_a_rare_type
 
 N_MANY_GENES = 20_000
@@ -126,9 +126,9 @@ def growth(section: ad.AnnData, copies: int = 10) -> None:
     small, large = (_steps(Pair.grown(section, count)) for count in (1, copies))
     rows = []
     for name in small:
-        seconds, _ = timed(small[name])
-        costs, _ = measured(large[name])
-        rows.append({"call": name, "s, 1 copy": seconds, **costs, "growth": costs["s"] / seconds})
+        before = measured(small[name])[0]["CPU s"]
+        costs = measured(large[name])[0]
+        rows.append({"call": name, "CPU s, 1 copy": before, **costs, "growth": costs["CPU s"] / before})
     show(f"{copies} times the cells and the sites", rows)
 
 

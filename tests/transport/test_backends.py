@@ -19,7 +19,8 @@ from cytolabe._transport.backends import sampled
 from cytolabe._transport.backends.dask import ClusterKernel
 from cytolabe._transport.backends.exact import EXACT
 from cytolabe._transport.backends.kernel import Kernel
-from cytolabe._transport.backends.sampled import Effort, Sampled, SampledKernel
+from cytolabe._transport.backends.sampled import Effort, Sampled
+from cytolabe._transport.backends.sampled_kernel import SampledKernel
 from cytolabe._transport.operations import Regions
 from cytolabe._transport.plan import Plan
 

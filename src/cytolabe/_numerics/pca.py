@@ -105,10 +105,3 @@ def signs_of(vectors: np.ndarray) -> np.ndarray:
     sizes = np.abs(vectors)
     first = (sizes >= (1 - _TIE) * sizes.max(axis=0)).argmax(axis=0)
     return np.where(vectors[first, np.arange(len(first))] < 0, -1, 1).astype(vectors.dtype)
-
-
-def principal_components(
-    matrix: Block, row_weights: np.ndarray, column_scales: np.ndarray, rank: int, rng: np.random.Generator
-) -> Eigenpairs:
-    """Superseded by `pca`."""
-    return pca(matrix, rank, rng, row_weights=row_weights, column_scales=column_scales)

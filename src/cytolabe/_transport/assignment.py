@@ -8,7 +8,8 @@ from .._numerics.moments import squared_norms
 from .._runtime.compiler import compiled
 from .._runtime.progress import progress
 from .._runtime.threads import all_cores, split
-from .backends.sampled import Effort, Sampled, SampledKernel, is_large
+from .backends.sampled import Effort, Sampled, is_large
+from .backends.sampled_kernel import SampledKernel
 from .backends.tiles import cluster_rows
 from .solver import Solver, solve
 

@@ -17,7 +17,8 @@ from .._runtime.threads import all_cores
 from .backends.blocks import working_dtype
 from .backends.dask import ClusterKernel
 from .backends.kernel import Kernel
-from .backends.sampled import Effort, Sampled, SampledKernel, TooSharpError, is_large
+from .backends.sampled import Effort, Sampled, is_large
+from .backends.sampled_kernel import SampledKernel, TooSharpError
 from .descent import Point, minimise
 from .plan import Plan
 

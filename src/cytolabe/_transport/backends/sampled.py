@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -11,14 +11,11 @@ from scipy import sparse
 
 from ..._numerics.blocks import Block
 from ..._runtime.progress import progress
-from ..._runtime.settings import settings
 from ..._runtime.threads import all_cores, split
 from ..operations import Backend, Regions, RowStats, SiteMeans, Stream
-from .blocks import working_dtype
 from .exact import EXACT
-from .rows import largest_entries, locate, normalise_rows, site_axes
-from .simd import exponentiate
-from .sums import WeightedSums, as_tile, column_spans
+from .sums import WeightedSums
+from .tile_rows import TilePlacer, tile_stats, tile_sums, tile_top
 from .tiles import Tile, cluster_rows, draw_tiles, error_of
 
 if TYPE_CHECKING:
@@ -28,6 +25,7 @@ if TYPE_CHECKING:
 PARTNERS = 4096
 _LARGEST_ERROR = 0.03
 _LARGEST_SHARE = 0.5  # of the pairs, from which sampling saves nothing
+_TILES_AT_ONCE = 4  # for each thread, so that handing them over takes no time to speak of
 
 # `map_tiles(function, tiles, rows, columns, description)` yields `function(tile, rows, columns)` in order.
 MapTiles: TypeAlias = Callable[[Callable[..., Any], list[Tile], np.ndarray, np.ndarray, str], Iterable[Any]]
@@ -68,8 +66,7 @@ def on_threads(
 ) -> Iterator[Any]:
     """The `MapTiles` of this process."""
     with all_cores() as threads:
-        # Each thread takes a few tiles at a time, which evens out their sizes.
-        batches = [tiles[some] for some in split(len(tiles), 4, threads.count)]
+        batches = [tiles[some] for some in split(len(tiles), _TILES_AT_ONCE, threads.count)]
         for group in progress(threads.rounds(batches), description):
             for results in threads.map(
                 lambda batch: [function(each, rows, columns) for each in batch], group
@@ -79,11 +76,10 @@ def on_threads(
 
 @dataclass(frozen=True)
 class Pairs:
-    """The tiles of one side against the other, drawn at this `bias`, and their error on exact rows."""
+    """The tiles of one side against the other, and their error on exact rows."""
 
     rows: np.ndarray
     columns: np.ndarray
-    bias: np.ndarray
     tiles: list[Tile]
     error: float
     map_tiles: MapTiles
@@ -97,7 +93,7 @@ class Pairs:
         """Estimate `WeightedSums.of`."""
         values = np.empty((len(bias), 0), np.float32) if values is None else values
         sums = WeightedSums.zeros(len(self.rows), values)
-        for rows, part in self.map(partial(_tile_sums, bias, values), description):
+        for rows, part in self.map(partial(tile_sums, bias, values), description):
             sums.values[rows] = part.values
             sums.weight[rows] = part.weight
             sums.peak[rows] = part.peak
@@ -114,7 +110,7 @@ class Sampled:
         self.exact = exact
         self._map_tiles = map_tiles
         self._clusters: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-        self._pairs: dict[str, Pairs | None] = {}
+        self._pairs: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray, Pairs | None]] = {}
 
     def clusters(self, side: str, points: np.ndarray) -> np.ndarray:
         """The cluster of each of the `"cells"` or `"sites"`."""
@@ -130,7 +126,7 @@ class Sampled:
         while share < _LARGEST_SHARE:
             tiles = draw_tiles(clusters, rows, columns, bias, share)
             if (error := error_of(tiles, rows, columns, bias)) <= effort.largest_error:
-                return Pairs(rows, columns, bias, tiles, error, self._map_tiles)
+                return Pairs(rows, columns, tiles, error, self._map_tiles)
             # The error falls with the root of the share; a sharp plan's is too wild to go by.
             share *= min(1.25 * (error / effort.largest_error) ** 2, 4)
         return None
@@ -157,7 +153,7 @@ class Sampled:
             return self.exact.apply_transposed(plan, values)
         if callable(values):
             values = _stacked(values(_listed, operator.add))
-        sums = pairs.sums(pairs.bias, values, "Averaging over cells")
+        sums = pairs.sums(plan.cell_bias, values, "Averaging over cells")
         return SiteMeans(sums.into_means(), np.exp(sums.log_weight + plan.bias))
 
     def row_stats(
@@ -168,8 +164,8 @@ class Sampled:
             return self.exact.row_stats(plan, peak_bias, regions, out)
         stats = RowStats.blank(plan.shape[0])
         lowered = (peak_bias - peak_bias.max()).astype(plan.dtype)
-        place = None if regions is None else _Placer(regions)
-        for rows, part in pairs.map(partial(_tile_stats, plan.bias, lowered, place), "Placing cells"):
+        place = None if regions is None else TilePlacer(regions)
+        for rows, part in pairs.map(partial(tile_stats, plan.bias, lowered, place), "Placing cells"):
             for whole, values in zip(stats, part, strict=True):
                 whole[rows] = values
         return stats._replace(peak=stats.peak + peak_bias.max())
@@ -185,7 +181,7 @@ class Sampled:
             self.clusters("cells", cells), cells, plan.site_factors, plan.bias, Effort.full().fixed()
         )
         assert pairs is not None
-        rows, blocks = zip(*pairs.map(partial(_tile_top, plan.bias, k), "Ranking sites"), strict=True)
+        rows, blocks = zip(*pairs.map(partial(tile_top, plan.bias, k), "Ranking sites"), strict=True)
         return sparse.vstack(blocks, format="csr")[np.argsort(np.concatenate(rows))]
 
     def above(self, plan: "Plan", threshold: float) -> sparse.csr_array:
@@ -198,135 +194,16 @@ class Sampled:
         return self._paired("cells", plan.cell_factors, plan.site_factors, plan.bias)
 
     def _of_sites(self, plan: "Plan") -> Pairs | None:
-        if not is_large(*plan.shape):
+        if not self._of_cells(plan):
             return None
         return self._paired("sites", plan.site_factors, plan.cell_factors, plan.cell_bias)
 
     def _paired(self, side: str, rows: np.ndarray, columns: np.ndarray, bias: np.ndarray) -> Pairs | None:
-        pairs = self._pairs.get(side)
-        if not (
-            pairs and pairs.rows is rows and pairs.columns is columns and np.array_equal(pairs.bias, bias)
-        ):
-            pairs = self._pairs[side] = self.draw(
-                self.clusters(side, rows), rows, columns, bias, Effort.full()
-            )
-        return pairs
-
-
-class TooSharpError(Exception):
-    """The plan's rows are too sharp to be sampled."""
-
-
-class SampledKernel:
-    """The solver's pass. It keeps the pairs that it drew after a `load`, so that its objective is smooth."""
-
-    def __init__(self, backend: Sampled, cells: np.ndarray, sites: np.ndarray, effort: Effort) -> None:
-        self.effort = effort
-        self._backend = backend
-        self.clusters = {
-            "cells": backend.clusters("cells", cells),
-            "sites": backend.clusters("sites", sites),
-        }
-
-    def load(self, cell_factors: np.ndarray, site_factors: np.ndarray) -> None:
-        """Start on new factors."""
-        self._factors = {"cells": (cell_factors, site_factors), "sites": (site_factors, cell_factors)}
-        self._dtype = working_dtype(cell_factors, site_factors)
-        self._pairs: dict[str, Pairs] = {}
-        self._potential: np.ndarray | None = None
-
-    def sweep(self, potential: np.ndarray, cell_mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the share of the cells' mass that each site receives, and each row's log normaliser."""
-        bias = potential - potential.max()
-        if potential is not self._potential:
-            self._potential = potential
-            self._log_normalisers = self._log_sums("cells", bias)
-        mass = np.exp(bias + self._log_sums("sites", np.log(cell_mass + 1e-300) - self._log_normalisers))
-        return mass / mass.sum(), self._log_normalisers + potential.max()
-
-    @property
-    def error(self) -> float:
-        """The mean relative error of a site's share: that of both sides' sums, measured on exact rows."""
-        return float(np.hypot(self._pairs["cells"].error, self._pairs["sites"].error))
-
-    def _log_sums(self, side: str, bias: np.ndarray) -> np.ndarray:
-        bias = bias.astype(self._dtype)
-        if side not in self._pairs:
-            pairs = self._backend.draw(self.clusters[side], *self._factors[side], bias, self.effort)
-            if pairs is None:
-                raise TooSharpError
-            self._pairs[side] = pairs
-        return self._pairs[side].sums(bias, None, "This pass").log_weight
-
-
-class _Placer:
-    """Locates rows that hold only some of the sites."""
-
-    def __init__(self, regions: Regions) -> None:
-        self._regions = regions
-        self._axes = site_axes(regions)
-        self._region_of = np.zeros(len(regions.slides), np.int32)
-        self._region_of[regions.sites] = np.repeat(np.arange(len(regions.blur)), np.diff(regions.starts))
-
-    def __call__(self, block: np.ndarray, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
-        region_of = self._region_of[tile.columns]
-        order = np.argsort(region_of, kind="stable")
-        starts = np.searchsorted(region_of[order], np.arange(len(self._regions.starts)))
-        regions = replace(self._regions, sites=order.astype(np.uint32), starts=starts.astype(np.uint32))
-        sites, spreads = locate(block, regions, self._axes.take(tile.columns, axis=1), tile.chance[order])
-        return tile.columns[sites], spreads
-
-
-def _tile_sums(
-    bias: np.ndarray, values: Block, tile: Tile, rows: np.ndarray, columns: np.ndarray
-) -> WeightedSums:
-    sums = WeightedSums.zeros(len(tile.rows), values)
-    points = rows[tile.rows].astype(bias.dtype, copy=False)
-    for some in column_spans(len(tile.columns), values):
-        drawn = tile.columns[some]
-        products = points @ columns.take(drawn, axis=0).T
-        sums.add(np.s_[:], products, bias[drawn] - np.log(tile.chance[some]), as_tile(values[drawn]))
-    return sums
-
-
-def _tile_stats(
-    bias: np.ndarray,
-    peak_bias: np.ndarray,
-    place: _Placer | None,
-    tile: Tile,
-    cells: np.ndarray,
-    sites: np.ndarray,
-) -> RowStats:
-    stats = RowStats.blank(len(tile.rows))
-    log_count = -np.log(tile.chance)
-    for some, block in _products(tile, cells, sites, bias.dtype):
-        entropy, stats.peak[some] = normalise_rows(
-            block, bias[tile.columns] + log_count, peak_bias[tile.columns]
-        )
-        # An entry that stands for several sites is shared evenly among them.
-        stats.entropy[some] = entropy + block @ log_count / np.log(2)
-        if place is not None:
-            stats.site[some], stats.spread[some] = place(block, tile)
-    return stats
-
-
-def _tile_top(bias: np.ndarray, k: int, tile: Tile, cells: np.ndarray, sites: np.ndarray) -> sparse.csr_array:
-    blocks = []
-    for _, block in _products(tile, cells, sites, bias.dtype):
-        exponentiate(block, bias[tile.columns])
-        block /= (block @ (1 / tile.chance))[:, None]
-        blocks.append(largest_entries(block, min(k, len(tile.columns))))
-    top = sparse.vstack(blocks, format="csr")
-    return sparse.csr_array((top.data, tile.columns[top.indices], top.indptr), (len(tile.rows), len(sites)))
-
-
-def _products(
-    tile: Tile, cells: np.ndarray, sites: np.ndarray, dtype: np.dtype
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """A tile's whole rows, as many at a time as the memory setting allows."""
-    drawn = sites.take(tile.columns, axis=0)
-    for some in split(len(tile.rows), max(1, settings.memory // (64 * len(drawn)))):
-        yield some, cells[tile.rows[some]].astype(dtype, copy=False) @ drawn.T
+        last = self._pairs.get(side)
+        if not (last and last[0] is rows and last[1] is columns and np.array_equal(last[2], bias)):
+            pairs = self.draw(self.clusters(side, rows), rows, columns, bias, Effort.full())
+            last = self._pairs[side] = rows, columns, bias, pairs
+        return last[3]
 
 
 def _listed(block: Block) -> list[Block]:

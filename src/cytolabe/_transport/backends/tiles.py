@@ -64,7 +64,8 @@ def draw_tiles(
                 tiles.append(Tile(own[part], drawn, _in_hindsight(chance[drawn], expected)))
         return tiles
 
-    return _joined(draw, len(centres), len(columns))
+    # Threads that take neighbouring tiles then finish together.
+    return sorted(_joined(draw, len(centres), len(columns)), key=lambda tile: len(tile.rows))
 
 
 def error_of(tiles: list[Tile], rows: np.ndarray, columns: np.ndarray, bias: np.ndarray) -> float:
