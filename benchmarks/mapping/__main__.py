@@ -1,7 +1,10 @@
 """Mapping against its peers: `python -m benchmarks.mapping [part ...]`."""
 
+from functools import partial
+
 from ..measure import command_line
 from . import accuracy, conclusions, speed, spots
+from .predictors import PREDICTORS
 
 PARTS = {
     "published": accuracy.published,
@@ -10,14 +13,13 @@ PARTS = {
     "whole-call": speed.whole_call,
     "interfaces": speed.interfaces,
     "positions": conclusions.positions,
-    "intervals": conclusions.intervals,
     "missing-types": conclusions.missing_types,
     "spatial-genes": conclusions.spatial_genes,
     "panels": conclusions.marker_panels,
     "information": conclusions.information,
     "two-assays": conclusions.two_assays,
     "spots": spots.composition,
-    "peer-accuracy": accuracy.peers,
+    **{method: partial(accuracy.peer, method) for method in PREDICTORS},
 }
 
 arguments = command_line(PARTS, __doc__).parse_args()

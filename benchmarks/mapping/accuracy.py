@@ -1,68 +1,123 @@
 """How well each method predicts atlas genes that it was never given."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
+from scipy.spatial import KDTree
+from scipy.stats import spearmanr
 
 import cytolabe as cyl
+from cytolabe._matrix.blocks import dense
 from cytolabe._numerics.moments import pearson
+from cytolabe._spatial.tissue import Tissue
 
 from ..measure import show
 from .data import NAMES, load, normalized
-from .peers import PEERS
+from .predictors import PREDICTORS, Task
+
+_N_FOLDS = 5
+_MOST_SHARED = 400  # genes, beyond which most have no pattern to predict
+_N_PATTERNED = 200  # genes that are scored then
+_PEER_SMOOTHING = (0, 0.3, 0.5, 0.7, 0.85)
 
 
-def folds(cells: AnnData, atlas: AnnData) -> Iterator[tuple[AnnData, AnnData, np.ndarray, np.ndarray]]:
-    """Both sides without every fifth atlas gene, and those genes' normalised values on both sides."""
-    cell_values, site_values = normalized(cells), normalized(atlas)
-    for fold in range(5):
-        genes = atlas.var_names[fold::5]
-        kept = (side[:, ~side.var_names.isin(genes)].copy() for side in (cells, atlas))
-        yield *kept, cell_values[:, genes].X.toarray(), site_values[:, genes].X.toarray()
+class Fold(NamedTuple):
+    """The cells, the atlas without some genes, and those genes' normalised values on both sides."""
+
+    cells: AnnData
+    atlas: AnnData
+    values: pd.DataFrame
+    truth: np.ndarray
 
 
-def score_peer(peer: Callable, cells: AnnData, atlas: AnnData) -> float:
-    scores = []
-    for kept_cells, kept_atlas, values, truth in folds(cells, atlas):
-        plan = peer(kept_cells, kept_atlas)
-        scores.extend(pearson(plan.T @ values / plan.sum(axis=0)[:, None], truth))
-    return float(np.mean(scores))
+def folds(cells: AnnData, atlas: AnnData) -> Iterator[Fold]:
+    """Leave out every fifth of the genes that vary on both sides, or of the most patterned of very many."""
+    cell_values = normalized(cells).to_df()
+    site_values = normalized(atlas).to_df()
+    is_varying = site_values.columns.isin(cell_values.columns[cell_values.std() > 0]) & (
+        site_values.std() > 0
+    )
+    scored = site_values.columns[is_varying]
+    if len(scored) > _MOST_SHARED:
+        near = KDTree(atlas.obsm["spatial"]).query(atlas.obsm["spatial"], 7)[1][:, 1:]
+        values = site_values[scored].to_numpy()
+        scored = scored[np.argsort(-pearson(values, values[near].mean(axis=1)))[:_N_PATTERNED]]
+    for fold in range(_N_FOLDS):
+        genes = scored[fold::_N_FOLDS]
+        kept = atlas[:, ~atlas.var_names.isin(genes)].copy()
+        yield Fold(cells.copy(), kept, cell_values[genes], site_values[genes].to_numpy())
 
 
-def score_ours(cells: AnnData, atlas: AnnData, **options: object) -> tuple[float, float, float]:
-    """The score with and without smoothing, and the one that the call itself reports."""
-    smoothed, plain, reported = [], [], []
-    for mapped, kept_atlas, values, truth in folds(cells, atlas):
-        cyl.tl.map_to_atlas(mapped, kept_atlas, **options)
-        hidden = AnnData(values, obs=mapped.obs, obsm=dict(mapped.obsm), uns=mapped.uns)
-        for scores, smooth in ((smoothed, "auto"), (plain, 0)):
-            scores.extend(
-                pearson(cyl.tl.project_genes(hidden, kept_atlas, smooth=smooth, normalize=False).X, truth)
-            )
-        reported.append(mapped.uns["atlas"]["held_out_r"])
-    return np.mean(smoothed), np.mean(plain), np.mean(reported)
+def score_genes(cells: AnnData, atlas: AnnData, **options: object) -> pd.DataFrame:
+    """Each held-out gene's scores."""
+    tables = []
+    for mapped, kept, values, truth in folds(cells, atlas):
+        genes = values.columns
+        has_counts = (dense(kept.X) % 1 == 0).all()
+        cyl.tl.map_to_atlas(mapped, kept, **options)
+        projected = cyl.tl.project_genes(mapped, kept, genes=genes, level=0.9, counts=bool(has_counts))
+        plain = cyl.tl.project_genes(mapped, kept, genes=genes, correct=False)
+        r = pearson(projected.X, truth)
+        as_cells = (truth - truth.mean(axis=0)) / truth.std(axis=0) * values.std().to_numpy()
+        as_cells += values.mean().to_numpy()
+        is_covered = (projected.layers["lower"] <= as_cells) & (as_cells <= projected.layers["upper"])
+        scores = {
+            "r": r,
+            "r of the plain mean": pearson(plain.X, truth),
+            "r that the map expected": mapped.uns["atlas"]["blend"]["held_out_r"],
+            "slope": r * truth.std(axis=0) / (projected.X.std(axis=0) + 1e-12),
+            "coverage of 90% intervals": is_covered.mean(axis=0),
+            "reliability": projected.var["atlas_reliability"],
+        }
+        if has_counts:
+            counts = dense(atlas[:, genes].X).astype(np.float32)
+            scores["r with raw counts"] = pearson(projected.X, counts)
+            scores["r of predicted counts"] = pearson(projected.layers["counts"], counts)
+        tables.append(pd.DataFrame(scores))
+    return pd.concat(tables)
+
+
+def score_ours(cells: AnnData, atlas: AnnData, **options: object) -> pd.Series:
+    """The summary of `score_genes`."""
+    table = score_genes(cells, atlas, **options)
+    summary = table.drop(columns="reliability").mean()
+    summary["slope"] = table["slope"].median()
+    summary["Spearman of reliability and r"] = spearmanr(table["reliability"], table["r"])[0]
+    return summary
 
 
 def ours(folder: Path) -> None:
-    rows: dict[str, dict] = {}
-    for name in NAMES:
-        default, quantile = (
-            score_ours(*load(folder, name), cost=cost) for cost in ("correlation", "quantile")
-        )
-        labels = "default call", "default call, not smoothed", "(its own held_out_r)", "quantile cost"
-        for label, score in zip(labels, (*default, quantile[0]), strict=True):
-            rows.setdefault(label, {"method": label})[name] = score
-    show("Held-out r of cytolabe", list(rows.values()))
+    table = pd.DataFrame({name: score_ours(*load(folder, name)) for name in NAMES})
+    show("Held-out genes", table.reset_index(names="cytolabe").to_dict("records"))
 
 
-def peers(folder: Path) -> None:
-    for label, peer in PEERS.items():
-        show(
-            "Held-out r",
-            [{"method": label, **{name: score_peer(peer, *load(folder, name)) for name in NAMES}}],
-        )
+def tasks(cells: AnnData, atlas: AnnData) -> Iterator[tuple[Task, np.ndarray]]:
+    """Each fold as a peer gets it, with the markers that cytolabe would choose; and the truth."""
+    for mapped, kept, values, truth in folds(cells, atlas):
+        cyl.tl.map_to_atlas(mapped, kept, temperature=1, store_plan=False)
+        yield Task(cells, kept, mapped.uns["atlas"]["markers"].index, values.to_numpy()), truth
+
+
+def score_peer(name: str, cells: AnnData, atlas: AnnData) -> tuple[float, float]:
+    """Its mean r at the setting that is best on the scored genes: as it is, and with our best smoothing."""
+    tissue = Tissue.even(np.asarray(atlas.obsm["spatial"], float))
+    smoothers = [tissue.smoother(share) for share in _PEER_SMOOTHING]
+    scores = [
+        [[pearson(smoother @ each, truth) for smoother in smoothers] for each in PREDICTORS[name](task)]
+        for task, truth in tasks(cells, atlas)
+    ]
+    by_smoothing = np.concatenate(scores, axis=2).mean(axis=2).max(axis=0)
+    return by_smoothing[0], by_smoothing.max()
+
+
+def peer(method: str, folder: Path) -> None:
+    scores = {name: score_peer(method, *load(folder, name)) for name in NAMES}
+    table = pd.DataFrame(scores, ["as it is", "smoothed"])
+    show("Held-out r", table.reset_index(names=method).to_dict("records"))
 
 
 def published(folder: Path) -> None:

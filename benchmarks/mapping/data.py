@@ -4,9 +4,10 @@ from pathlib import Path
 
 import anndata as ad
 import numpy as np
-from fast_array_utils.conv import to_dense
 
-NAMES = ("fly", "osmfish", "starmap", "xenium")
+from cytolabe._matrix.blocks import dense
+
+NAMES = ("fly", "osmfish", "starmap", "xenium", "hippocampus", "pdac")
 
 
 def load(folder: Path, name: str) -> tuple[ad.AnnData, ad.AnnData]:
@@ -23,7 +24,7 @@ def xenium(folder: Path, cells: slice, sites: slice) -> tuple[ad.AnnData, ad.Ann
 
 def normalized(adata: ad.AnnData) -> ad.AnnData:
     """A dense copy, with counts scaled to the median total and logged; anything else as it is."""
-    values = to_dense(adata.X, order="C")
+    values = np.ascontiguousarray(dense(adata.X))
     if (values == values.round()).all():
         totals = values.sum(axis=1, keepdims=True)
         values = np.log1p(values * (np.median(totals) / np.maximum(totals, 1)))

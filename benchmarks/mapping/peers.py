@@ -12,12 +12,13 @@ from .data import normalized
 from .sinkhorn import unit_rows
 
 
-def tangram(cells: AnnData, atlas: AnnData) -> np.ndarray:
+def tangram(cells: AnnData, atlas: AnnData, markers: list[str] | None = None) -> np.ndarray:
     """Its defaults."""
     import tangram as tg
 
-    cells, atlas = normalized(cells), normalized(atlas)
-    tg.pp_adatas(cells, atlas, gene_to_lowercase=False)
+    cells = normalized(cells)
+    atlas = normalized(atlas)
+    tg.pp_adatas(cells, atlas, markers, gene_to_lowercase=False)
     return tg.map_cells_to_space(cells, atlas, verbose=False).X
 
 
@@ -26,7 +27,8 @@ def novosparc(cells: AnnData, atlas: AnnData, *, alpha: float = 0.8, epsilon: fl
     import novosparc
     from sklearn.decomposition import PCA
 
-    cells, atlas = normalized(cells), normalized(atlas)
+    cells = normalized(cells)
+    atlas = normalized(atlas)
     tissue = novosparc.cm.Tissue(cells, atlas.obsm["spatial"])
     with contextlib.redirect_stdout(io.StringIO()):
         components = PCA(min(30, cells.n_vars - 1), random_state=0).fit_transform(cells.X)
