@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import cytolabe as cyl
-from cytolabe._fusion.learned import fit as learn
+from cytolabe._fusion.learned import constants as joining
 from cytolabe._fusion.learned.sensor import constants
 
 pytestmark = pytest.mark.filterwarnings(
@@ -143,7 +143,7 @@ def test_the_working_set_is_far_below_the_matrix(sensors, fitted, counts, bundle
 
 
 def test_a_modality_that_few_cells_have_is_still_linked(simulate, fuse, monkeypatch):
-    monkeypatch.setattr(learn, "_JOINT_CELLS", 300)
+    monkeypatch.setattr(joining, "JOINT_CELLS", 300)
     counts = simulate(3000)[0]
     truth = np.log1p(counts["adt"][300:] / 3)
     counts["adt"][300:] = np.nan

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from anndata import AnnData
 from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score, roc_auc_score
 
@@ -270,3 +271,27 @@ def test_published_data(name, label, least, real_data, purity):
     mdata = mudata.read_h5mu(real_data / "fusion" / f"{name}.h5mu")
     cyl.tl.fuse_modalities(mdata)
     assert purity(mdata.obsm["X_fused_scaled"], mdata.obs[label].astype(str)) >= least
+
+
+def test_a_known_assay_added_to_a_learned_fusion_keeps_its_features(fitted):
+    mdata = fitted.copy()
+    states = mdata.obsm["X_fused"]
+    mdata.mod["extra"] = AnnData(states.copy(), obs=mdata.obs[[]])
+    cyl.tl.fuse_modalities(mdata, "extra", prior="fused", noise=1.0, key_added="both")
+    before, after = (cyl.tl.predict_modality(mdata, "adt", fused_key=key) for key in ("fused", "both"))
+    assert_allclose(after.X, before.X, atol=1e-3)
+    assert after.uns["transform"] == "clr"
+    with pytest.raises(ValueError, match="fused with known sensors"):
+        cyl.tl.fuse_modalities(mdata, reference=mdata, reference_key="both")
+
+
+def test_params_say_what_was_used(fitted, counts, fuse):
+    params = fitted.uns["fused"]["params"]
+    assert (params["normalize"], params["n_dims"]) == (True, fitted.obsm["X_fused"].shape[1])
+    with pytest.raises(ValueError, match="`normalize` are fixed by the `reference`"):
+        fuse(counts, reference=fitted, normalize=False)
+
+
+def test_axes_point_the_way_that_their_strongest_features_rise(fitted):
+    loadings = np.vstack([cyl.get.loadings(fitted, name) for name in fitted.mod])
+    assert ((loadings**3).sum(axis=0) > 0).all()

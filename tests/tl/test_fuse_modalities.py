@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import cytolabe as cyl
+from cytolabe._fusion.known.replicates import Replicates, replicate_noise
 
 NOISE = {"a": np.array([[1.0, 0.3], [0.3, 0.5]]), "b": np.array([[0.2, -0.1], [-0.1, 2.0]])}
 PRIOR = np.array([1.0, -2.0]), np.array([[4.0, 1.0], [1.0, 3.0]])
@@ -197,6 +198,9 @@ def test_cells_from_two_fits_are_refused():
         ({"noise": NOISE, "prior": "fused"}, KeyError, "No result in uns"),
         ({"noise": NOISE, "prior": 3}, TypeError, "`prior` must be"),
         ({"noise": NOISE, "batch_key": "x"}, ValueError, "`batch_key` is for learned sensors"),
+        ({"noise": NOISE, "robust": False}, ValueError, "`robust` is for learned sensors"),
+        ({"noise": NOISE, "normalize": True}, ValueError, "`normalize` is for learned sensors"),
+        ({"noise": NOISE, "reference_key": "x"}, ValueError, "`reference_key` names a fusion"),
         ({"noise": NOISE, "replicate_key": "x"}, KeyError, "replicate_key='x'"),
         ({"modalities": "a", "noise": {"A": 1}}, KeyError, "`noise` names modality 'A'"),
         ({"modalities": "a", "noise": np.eye(3)}, ValueError, r"'a' has shape \(3, 3\)"),
@@ -225,3 +229,26 @@ def test_prediction_of_a_known_assay():
     assert_allclose(predicted.layers["upper"][:, 0], stats.norm.ppf(0.9, result.obsm["X_fused"][:, 1], sd))
     with pytest.raises(KeyError, match="no feature 'CD4'"):
         cyl.tl.predict_modality(result, "b", features="CD4")
+
+
+@pytest.mark.parametrize(
+    ("n_replicates", "n_dims", "n_assays"), [(5, 3, 2), (4, 1, 1), (5, 2, 3), (12, 3, 2)]
+)
+def test_regions_hold_the_truth_when_few_replicates_show_the_noise(n_replicates, n_dims, n_assays):
+    rng = np.random.default_rng(0)
+    distances = []
+    for readings in rng.normal(size=(300, n_assays, 1, n_replicates, n_dims)):
+        noises = [replicate_noise(Replicates.of(each), np.zeros(1, int), "a") for each in readings]
+        precisions = n_replicates * np.linalg.inv(noises)
+        pull = np.einsum("aij,aj->i", precisions, readings.mean(axis=(1, 2)))
+        distances.append(pull @ np.linalg.solve(precisions.sum(axis=0), pull))
+    assert 0.84 < np.mean(distances < stats.chi2.ppf(0.9, n_dims)) < 0.97
+
+
+def test_one_series_of_replicates_gets_students_interval():
+    readings = np.array([1.0, 2.5, 1.7, 3.1])
+    result = fused(holding(a=readings[None, :, None]))
+    interval = stats.norm.interval(
+        0.96, result.obsm["X_fused"].item(), cyl.get.covariance(result).item() ** 0.5
+    )
+    assert_allclose(interval, stats.t.interval(0.96, 3, readings.mean(), stats.sem(readings)))

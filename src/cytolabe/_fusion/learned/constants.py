@@ -29,6 +29,13 @@ CELLS_PER_LINKED_AXIS = 10
 FEWEST_LINKING_CELLS = 50
 # How often unrelated modalities may pass as linked. Real links lie many orders of magnitude beyond it.
 CHANCE_OF_FALSE_LINK = 1e-4
+# Wrong pairs are sought on the few best-linked axes, which tell the main cell types apart.
+PAIRING_AXES = 6
+PAIRING_ROUNDS = 40
+# Beyond this share of wrong pairs, too many of them pass as right for the fusion to beat one modality alone.
+MOSTLY_WRONG = 0.6
+# Pairs look this wrong at a correlation of 0.3 on one axis. Published assays reach 0.8 on their best.
+NEARLY_CHANCE = 0.85
 
 # Batches.
 
@@ -58,7 +65,7 @@ STATE_SHRINKAGE = 1.0
 STATE_SHARPNESS = 4
 # A cell's spacing is the distance to this neighbour; a low one, so that a type of a few cells has its own.
 SPACING_NEIGHBORS = 3
-# By sampling alone, the other side's cells lie up to this share further off than the own, in squared distance.
+# By sampling alone, the other side's cells lie up to this share further off, in squared distance.
 USUAL_EXCESS = 0.15
 # A state twice as isolated as usual needs 2 to this power times as many pairs before it is moved.
 ISOLATION_POWER = 6

@@ -16,6 +16,7 @@ from .doublets import DoubletClassifier, learn_doublets
 from .layout import joint_sample, presence
 from .links import check_links
 from .model import Model
+from .pairing import without_mispaired
 from .sensor.assays import learn_sensors, read_assays
 from .sensor.completion import complete_readings
 from .sensor.embedding import Embedding
@@ -43,7 +44,7 @@ def learn_model(
     some = joint_sample(presence(readings), priority, constants.JOINT_CELLS)
     sampled = [each.pick(some) for each in readings]
     completed = complete_readings(sampled, rng)
-    means, observations, variances = learn_state_space(completed, n_dims)
+    means, observations, variances = learn_state_space(without_mispaired(names, completed, rng), n_dims)
     if not len(variances):
         logger.warning("No modality varies more than its noise does: the fused state has no dimension.")
     observations = _orient(observations, embeddings)

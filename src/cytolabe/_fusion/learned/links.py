@@ -9,13 +9,17 @@ from scipy import special, stats
 from scipy.sparse.csgraph import connected_components
 
 from ..._numerics.moments import group_means
+from ..._numerics.sampling import SAMPLE_SIZE
 from ..gaussian.evidence import matrix_power
 from . import constants
 from .batches import Batches
 from .layout import presence
 from .sensor.readings import Readings
 
-_TESTED_CELLS = 5000
+CAUSES = (
+    "Either the barcodes are paired wrongly, or one assay failed and holds only background. Check how "
+    "obs_names were matched, or leave the failed assay out of `modalities`."
+)
 
 
 def check_links(
@@ -23,7 +27,7 @@ def check_links(
 ) -> None:
     """Refuse modalities that nothing ties to the others: they would be fused as if they were one cell's."""
     present = presence(readings)
-    varying = [index for index, each in enumerate(readings) if _has_signal(each)]
+    varying = [index for index, each in enumerate(readings) if has_signal(each)]
     shared = present.T.astype(float) @ present
     order = np.argsort(priority)
     linked = np.zeros(shared.shape, bool)
@@ -32,7 +36,7 @@ def check_links(
             # A study too small to be tested is taken at its word.
             linked[one, other] = 2 * shared[one, other] >= max(shared[one, one], shared[other, other])
         else:
-            cells = order[(present[:, one] & present[:, other])[order]][:_TESTED_CELLS]
+            cells = order[(present[:, one] & present[:, other])[order]][:SAMPLE_SIZE]
             linked[one, other] = _beats_chance(readings[one], readings[other], cells, batches)
     n_groups, groups = connected_components(linked[np.ix_(varying, varying)], directed=False)
     if n_groups > 1:
@@ -47,7 +51,7 @@ def linked_correlation(sample: np.ndarray, one: np.ndarray, other: np.ndarray, n
 
     `one` and `other` are their covariances over all cells, and `sample` that of both in the cells they share.
     """
-    left, right = (_leading_axes(each, n_cells) for each in (one, other))
+    left, right = (leading_axes(each, n_cells) for each in (one, other))
     if not (left.size and right.size):
         return np.zeros((len(one), len(other)))
     first = slice(len(one))
@@ -63,14 +67,14 @@ def linked_correlation(sample: np.ndarray, one: np.ndarray, other: np.ndarray, n
     return left @ u * np.where(canonical > chance, canonical, 0) @ vt @ right.T
 
 
-def _leading_axes(covariance: np.ndarray, n_cells: int) -> np.ndarray:
+def leading_axes(covariance: np.ndarray, n_cells: int) -> np.ndarray:
     """As many as so many cells can link."""
     variances, axes = np.linalg.eigh(covariance)
     axes = axes[:, variances > 1e-10 * variances.max(initial=0)]
     return axes[:, ::-1][:, : n_cells // constants.CELLS_PER_LINKED_AXIS]
 
 
-def _has_signal(readings: Readings) -> bool:
+def has_signal(readings: Readings) -> bool:
     """Whether some axis varies at least twice as much as the noise."""
     cells = np.flatnonzero(readings.precision > 0)[:: 1 + len(readings.values) // constants.JOINT_CELLS]
     if not len(cells):
@@ -93,7 +97,7 @@ def _beats_chance(one: Readings, other: Readings, cells: np.ndarray, batches: Se
 def _ranked_components(values: np.ndarray, batches: Sequence[Batches], cells: np.ndarray) -> np.ndarray:
     """Orthonormal scores of the leading axes. As ranks, so that no two outliers make a link by meeting."""
     values = _centred(values.astype(np.float64), batches, cells)
-    scores = values @ _leading_axes(values.T @ values, len(values))
+    scores = values @ leading_axes(values.T @ values, len(values))
     return np.linalg.qr(_centred(stats.rankdata(scores, axis=0), batches, cells))[0]
 
 
@@ -116,6 +120,5 @@ def _refuse(name: str, others: list[str], n_shared: int) -> NoReturn:
         )
     raise ValueError(
         f"Modality {name!r} agrees with {others} no better than chance, in the {n_shared:,} cells that they "
-        "share. Either the barcodes are paired wrongly, or one assay failed and holds only background. Check "
-        "how obs_names were matched, or leave the failed assay out of `modalities`."
+        f"share. {CAUSES}"
     )

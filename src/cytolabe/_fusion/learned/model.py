@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..gaussian.conflict import failure_odds
+from ..._runtime.messages import logger
+from ..gaussian.conflict import find_failures
 from ..gaussian.evidence import Evidence, Prior
 from ..gaussian.posterior import solve
 from ..gaussian.regression import Regression
@@ -74,7 +75,14 @@ class Model:
         """Fuse, and if `robust`, fuse again those cells in which a reading has probably failed."""
         evidence = self.evidence(readings)
         posterior = solve(self.prior, evidence)
-        log_odds, trust = failure_odds(self.prior, evidence, posterior)
+        anchor = int(np.argmax([each.kind == "rna" for each in self.embeddings]))
+        log_odds, trust, failed_shares = find_failures(self.prior, evidence, posterior, anchor)
+        for index in np.flatnonzero(failed_shares):
+            logger.warning(
+                "Modality %r disagrees with the others in about %.0f%% of cells, as with wrongly paired "
+                "barcodes or a failed stain. The conflict score marks those cells.",
+                *(self.names[index], 100 * failed_shares[index]),
+            )
         faults = [np.zeros(len(trust)), log_odds]
         if self.doublets is not None:
             complete = np.all([each.scale > 0 for each in evidence], axis=0)
