@@ -2,6 +2,9 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
 from scipy.optimize import nnls
 
 import cytolabe as cyl
@@ -31,11 +34,11 @@ def test_recovers_shares_of_cells_better_than_least_squares(mixtures, tmp_path):
     assert cyl.pl.virtual_embryo(result, "L2/3 IT").get_title("left") == "L2/3 IT"
 
 
-def test_empty_spots_and_logs(mixtures):
+def test_empty_spots_and_scaled_values(mixtures):
     cells, spots, *_ = mixtures
     spots.X[0] = 0
     assert np.isnan(cyl.tl.deconvolve(cells, spots, "type").X).any(axis=1).tolist() == [True] + [False] * 299
-    cells.X = np.log1p(cells.X)
+    cells.X = cells.X - cells.X.mean(axis=0)
     with pytest.raises(ValueError, match="adata does not hold raw counts"):
         cyl.tl.deconvolve(cells, spots, "type")
 
@@ -49,3 +52,83 @@ def test_density_from_counts_and_mapping_by_cluster(mixtures):
     rows = plan[cells.obs["type"] == "c"]
     assert np.ptp(rows, axis=0).max() < 1e-6
     assert np.corrcoef(rows[0], truth[:, 2])[0, 1] > 0.6
+
+
+def test_shares_of_rna_and_the_errors(mixtures):
+    cells, spots, truth, profiles = mixtures
+    result = cyl.tl.deconvolve(cells, spots, "type")
+    rna = truth * profiles.sum(axis=1)
+    assert np.abs(result.layers["rna"] - rna / rna.sum(axis=1, keepdims=True)).mean() < 0.03
+    errors = result.layers["standard_error"]
+    assert (np.abs(result.X - truth) <= 2 * errors).mean() > 0.9
+    assert errors.mean() < 0.08
+
+
+def test_repeating_a_types_cells_changes_nothing(mixtures):
+    cells, spots, *_ = mixtures
+    repeated = ad.concat([cells] + [cells[cells.obs["type"] == "d"]] * 20, index_unique="-")
+    difference = cyl.tl.deconvolve(repeated, spots, "type").X - cyl.tl.deconvolve(cells, spots, "type").X
+    assert np.abs(difference).mean() < 0.005
+
+
+def test_an_absent_type_gets_nothing_and_a_missing_one_lowers_the_fit(mixtures):
+    cells, spots, truth, _ = mixtures
+    assert cyl.tl.deconvolve(cells, spots[truth[:, 0] == 0], "type").X[:, 0].mean() < 0.01
+    some = (truth[:, 0] == 0) | (truth[:, 0] > 0.7)
+    fit = cyl.tl.deconvolve(cells[cells.obs["type"] != "L2/3 IT"], spots[some], "type").obs["deconvolve_fit"]
+    assert fit[truth[some, 0] > 0].max() < fit[truth[some, 0] == 0].quantile(0.1)
+
+
+def test_slides_with_their_own_efficiencies(mixtures, little_memory):
+    cells, spots, truth, _ = mixtures
+    spots.obs["run"] = np.arange(300) % 2
+    spots.X[1::2] = np.random.default_rng(1).binomial(spots.X[1::2].astype(int), np.resize([1, 0.2], 80))
+    apart = np.abs(cyl.tl.deconvolve(cells, spots, "type", library_key="run").X - truth).mean()
+    assert apart < min(0.04, np.abs(cyl.tl.deconvolve(cells, spots, "type").X - truth).mean())
+
+
+def test_spots_off_the_tissue_have_no_say(mixtures):
+    cells, spots, *_ = mixtures
+    spots.obs["in_tissue"] = (np.arange(300) < 200).astype(int)
+    result = cyl.tl.deconvolve(cells, spots, "type")
+    assert np.isnan(result.X[200:]).all()
+    np.testing.assert_allclose(result.X[:200], cyl.tl.deconvolve(cells, spots[:200], "type").X, atol=1e-4)
+
+
+@pytest.mark.parametrize("form", ["logs", "per million", "sparse"])
+def test_other_forms_of_the_spots_give_the_result_of_their_counts(mixtures, form):
+    cells, spots, *_ = mixtures
+    expected = cyl.tl.deconvolve(cells, spots, "type").X
+    per_million = spots.X / spots.X.sum(axis=1, keepdims=True) * 1e6
+    spots.X = {
+        "logs": np.log1p(per_million),
+        "per million": per_million,
+        "sparse": sparse.csc_matrix(spots.X),
+    }[form]
+    np.testing.assert_allclose(cyl.tl.deconvolve(cells, spots, "type").X, expected, atol=1e-3)
+
+
+@settings(max_examples=8)
+@given(n_spots=st.integers(1, 4), n_cells=st.integers(1, 6), seed=st.integers(0, 99))
+def test_tiny_inputs_give_shares(n_spots, n_cells, seed):
+    rng = np.random.default_rng(seed)
+    cells = ad.AnnData(rng.poisson(rng.gamma(1, 9, (n_cells, 40))).astype(np.float32))
+    cells.obs["type"] = rng.choice(["a", "b", "c"], n_cells)
+    result = cyl.tl.deconvolve(
+        cells, ad.AnnData(rng.poisson(rng.gamma(1, 9, (n_spots, 40))).astype(np.float32)), "type"
+    )
+    np.testing.assert_allclose(result.X.sum(axis=1), 1, rtol=1e-5)
+    assert np.isfinite(result.layers["standard_error"]).all()
+
+
+def test_few_genes_are_refused_and_few_cells_flagged(mixtures, caplog):
+    cells, spots, *_ = mixtures
+    with pytest.raises(ValueError, match="Only 6 genes are detected in both"):
+        cyl.tl.deconvolve(cells, spots[:, :6], "type")
+    is_d = (cells.obs["type"] == "d").to_numpy()
+    result = cyl.tl.deconvolve(cells[~is_d | (is_d.cumsum() <= 5)], spots, "type")
+    assert result.var["few_cells"].tolist() == [False, False, False, True]
+    assert "The types 'd' have fewer than 25 cells" in caplog.text
+    spots.X[3, 7] = np.nan
+    with pytest.raises(ValueError, match="NaN or infinite values in the genes '7'"):
+        cyl.tl.deconvolve(cells, spots, "type")

@@ -180,10 +180,3 @@ def _weight_of_each_gene(weights: Weights | None, asked: np.ndarray, sites: Assa
     if not (np.isfinite(weight) & (weight >= 0)).all():
         raise ValueError("`weights` must be finite and not negative. Use 0 to leave a marker out.")
     return weight
-
-
-def match_atlas(adata, atlas, gene_symbols, atlas_gene_symbols):  # type: ignore[no-untyped-def]
-    """Superseded by `match_genes`."""
-    from .names import spellings
-
-    return best_match(spellings(atlas, atlas_gene_symbols, "atlas"), spellings(adata, gene_symbols, "adata"))

@@ -19,6 +19,7 @@ def label_slots(
     dtype: pd.CategoricalDtype,
     *,
     known: np.ndarray | float = 1.0,
+    colors: np.ndarray | None = None,
 ) -> dict[str, dict[str, Any]]:
     """The slots of rows x labels `probabilities`, in which a row of NaN has no label.
 
@@ -27,20 +28,31 @@ def label_slots(
     name = slug(key)
     largest = probabilities.max(axis=1)
     codes = np.where(np.isnan(largest) | (known < 0.5), -1, probabilities.argmax(axis=1))
+    # Subsetting drops unused categories, and a DataFrame in `obsm` cannot be saved with "/" in a column.
     names = np.asarray(dtype.categories)
-    return {
-        "obs": {
-            f"{prefix}_label_{name}": pd.Categorical.from_codes(codes, dtype=dtype),
-            f"{prefix}_confidence_{name}": largest * known,
-        },
-        "obsm": {f"{prefix}_probabilities_{name}": probabilities},
-        # Subsetting drops unused categories, and a DataFrame in `obsm` cannot be saved with "/" in a column.
-        "uns": {
-            f"{prefix}_categories_{name}": names
-            if names.dtype.kind in "biuf"
-            else names.astype(str).astype(object)
-        },
+    uns = {
+        f"{prefix}_categories_{name}": names
+        if names.dtype.kind in "biuf"
+        else names.astype(str).astype(object)
     }
+    if colors is not None:
+        uns[f"{prefix}_label_{name}_colors"] = colors
+    obs = {
+        f"{prefix}_label_{name}": pd.Categorical.from_codes(codes, dtype=dtype),
+        f"{prefix}_confidence_{name}": largest * known,
+    }
+    return {"obs": obs, "obsm": {f"{prefix}_probabilities_{name}": probabilities}, "uns": uns}
+
+
+def label_colors(source: Data, key: str, labels: pd.Index) -> np.ndarray | None:
+    """The colours that scanpy keeps for these labels of `source.obs[key]`, if it does."""
+    for data in (source, *getattr(source, "mod", {}).values()):
+        colors = data.uns.get(f"{key}_colors")
+        categories = getattr(getattr(data.obs.get(key), "cat", None), "categories", None)
+        if colors is not None and categories is not None and len(colors) == len(categories):
+            positions = categories.get_indexer(labels)
+            return np.array(colors, object)[positions] if (positions >= 0).all() else None
+    return None
 
 
 def number_slots(prefix: str, key: str, values: np.ndarray) -> Slots:

@@ -1,23 +1,30 @@
 """The cell types in each spot."""
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
-from .._data.atlas import on_sites
-from .._data.expression import Expression
-from .._data.markers import MOST_MARKERS, match_atlas, no_overlap
-from .._numerics.sampling import sample
-from .._runtime.options import entry
-from .._spatial.types.spots import cells_per_spot, fit_gains
+from .._data.annotation import read_labels
+from .._data.cell_types import SharedCounts
+from .._data.columns import obs_groups
+from .._data.counts import read_counts
+from .._data.markers import no_overlap
+from .._data.modalities import Data
+from .._data.parts import find_part
+from .._runtime.memory import check_fits
+from .._runtime.messages import logger
+from .._runtime.threads import all_cores
+from .._spatial.types.constants import FEWEST_GENES
+from .._spatial.types.slides import deconvolve_spots
+from .._store.composition import composition_on_sites
+from .._store.labels import label_colors
 
 
 def deconvolve(
-    adata: AnnData,
+    adata: Data,
     atlas: AnnData,
     key: str,
     *,
+    library_key: str | None = None,
     layer: str | None = None,
     atlas_layer: str | None = None,
     gene_symbols: str | None = None,
@@ -26,25 +33,37 @@ def deconvolve(
 ) -> AnnData:
     """Estimate each spot's cell-type composition, for spots that mix cells, as in Visium.
 
-    A spot's counts are modelled as a sum of the types' mean counts, with one efficiency for each gene
-    between the two assays. No mapping is needed: matching single cells to mixtures would favour cells that
-    lie between types.
+    A spot's counts are modelled as a sum of the types' profiles. Each gene's efficiency and background are
+    fitted together with the section's make-up, so the number of cells of each type in `adata` has no say, and
+    types may be absent. No mapping is needed.
 
     Parameters
     ----------
     adata, atlas
-        Raw counts of annotated cells, and of spots.
+        Annotated cells (of a MuData, their RNA), and spots. Counts are found in `X`, in the usual layers or
+        in `raw`, or else recovered from normalised values.
     key
         The column of `adata.obs` with the types. Cells without one are left out.
+    library_key
+        The column of `atlas.obs` that tells slides apart. Each gets its own make-up and efficiencies.
     layer, atlas_layer, gene_symbols, atlas_gene_symbols
         As in `map_to_atlas`.
     rng
-        Seeds the sample of spots on which the efficiencies are fitted.
+        Seeds the samples of cells and spots on which the model is fitted.
 
     Returns
     -------
-    Each type's share of each spot's cells, with the atlas's `obs`, `obsm` and `uns["spatial"]`.
-    Rows sum to 1, and are NaN for a spot without counts. `pl.virtual_embryo` draws it.
+    Spots x types, with the atlas's `obs`, `obsm` and `uns["spatial"]`, which `pl.virtual_embryo` draws.
+    A spot without counts, or with `obs["in_tissue"]` of 0, is NaN.
+
+    `X`, `layers["standard_error"]`
+        Each type's share of the spot's cells, which sum to 1, and its uncertainty.
+    `layers["rna"]`
+        Its share of the spot's counts.
+    `obs["deconvolve_fit"]`
+        The share of the spot's counts that the types explain. It is lower where `adata` lacks a type.
+    `var["n_reference_cells"]`, `var["few_cells"]`
+        How many cells the type has, and whether they are too few to trust.
 
     Examples
     --------
@@ -54,59 +73,52 @@ def deconvolve(
     >>> cyl.tl.deconvolve(adata[:1000], adata[1000:], "layer").shape
     (500, 3)
     """
-    cells, spots = (
-        _counts(adata, layer, "adata", "layer"),
-        _counts(atlas, atlas_layer, "atlas", "atlas_layer"),
-    )
-    labels = entry(adata.obs, "adata.obs", key, "key")
-    rows = np.flatnonzero(labels.notna().to_numpy() & ~cells.empty)
-    types = pd.Categorical(labels.iloc[rows]).remove_unused_categories()
-    if not len(rows):
-        raise ValueError(f"No cell has both counts and a value of obs[{key!r}]. Check `key` and `layer`.")
-    cell_column = match_atlas(adata, atlas, gene_symbols, atlas_gene_symbols)
-    genes = np.flatnonzero((cell_column >= 0) & spots.informative & cells.informative[cell_column])
-    genes = genes[spots.moments[0][genes] > 0]
-    if not len(genes):
-        raise no_overlap(adata.var_names, atlas.var_names)
-    sizes = np.bincount(types.codes)
-    members = sparse.csc_array((1 / sizes[types.codes], (types.codes, np.arange(len(rows)))))
-    profiles = sum(
-        (members[:, place] @ tile for place, tile in cells.tiles(cell_column[genes], rows)), np.zeros(())
-    )
-    best = _most_telling(profiles)
-    genes, profiles, shares = (
-        genes[best],
-        profiles[:, best] + 1e-4 * profiles[:, best].mean(),
-        sizes / len(rows),
-    )
-
-    filled = np.flatnonzero(~spots.empty)
-    some = filled[sample(len(filled), np.random.default_rng(rng))]
-    profiles *= fit_gains(spots.dense(genes, some), profiles, shares)
-    composition = np.full((atlas.n_obs, len(sizes)), np.nan, np.float32)
-    for place, counts in spots.tiles(genes, filled):
-        amounts = cells_per_spot(counts, profiles, shares)
-        composition[filled[place]] = np.where(
-            counts.any(axis=1)[:, None], amounts / amounts.sum(axis=1)[:, None], np.nan
-        )
-    return on_sites(
+    part = find_part(adata, None, layer)
+    cells = read_counts(part.adata, part.what, option="layer", layer=layer, gene_symbols=gene_symbols)
+    labels = read_labels(adata, key, "key", "adata.obs")[part.cells]
+    slides, _ = obs_groups(atlas, library_key, "library_key")
+    spots = read_counts(
         atlas,
-        composition,
-        pd.DataFrame({"n_reference_cells": sizes}, index=[str(name) for name in types.categories]),
+        "atlas",
+        option="atlas_layer",
+        layer=atlas_layer,
+        gene_symbols=atlas_gene_symbols,
+        groups=slides,
     )
-
-
-def _counts(adata: AnnData, layer: str | None, what: str, option: str) -> Expression:
-    expression = Expression.of(adata, layer, False, what)
-    if not expression.is_whole:
+    n_types = len(labels.categories)
+    what = f"The shares of {n_types:,} types in {atlas.n_obs:,} spots"
+    check_fits(24 * n_types * atlas.n_obs, what, "Merge types, or deconvolve each slide by itself.")
+    if ((labels.codes < 0) | cells.empty).all():
+        raise ValueError(f"No cell has both counts and a value of obs[{key!r}]. Check `key` and `layer`.")
+    if (spots.empty | spots.unmeasured).all():
+        raise ValueError("No spot on the tissue has counts. Check `atlas_layer` and obs['in_tissue'].")
+    shared = SharedCounts.read(cells, labels, spots)
+    if shared is None:
+        raise no_overlap(cells.names, spots.names)
+    n_genes = len(shared.site_columns)
+    if n_genes < (needed := max(FEWEST_GENES, len(shared.names))):
         raise ValueError(
-            f"{what} does not hold raw counts, which add up where logs do not. "
-            f"Name their layer with `{option}`."
+            f"Only {n_genes} genes are detected in both the cells and the spots, and telling "
+            f"{len(shared.names)} types apart takes at least {needed}. Check `gene_symbols` and "
+            "`atlas_gene_symbols`, or use more genes."
         )
-    return expression
-
-
-def _most_telling(profiles: np.ndarray) -> np.ndarray:
-    """The genes whose share of the counts differs most between the types, by Hellinger distance."""
-    roots = np.sqrt(profiles / np.maximum(profiles.sum(axis=1, keepdims=True), 1e-30))
-    return np.sort(np.argsort(-roots.var(axis=0))[:MOST_MARKERS])
+    logger.info(
+        "%s holds %s, and %s holds %s; %d genes are shared.",
+        cells.what,
+        cells.scale,
+        spots.what,
+        spots.scale,
+        n_genes,
+    )
+    generator = np.random.default_rng(rng)
+    with all_cores():
+        reference, counts, rows = shared.for_model(generator)
+        found = deconvolve_spots(reference, counts, slides[rows], generator)
+    params = {
+        "key": key,
+        "library_key": library_key,
+        "atlas_layer": atlas_layer,
+        "atlas_gene_symbols": atlas_gene_symbols,
+    }
+    colors = label_colors(adata, key, shared.names)
+    return composition_on_sites(atlas, rows, found, shared, spots.names, colors, params)
