@@ -7,4 +7,5 @@ from ._predictive_level import predictive_level as predictive_level
 from ._probabilities import probabilities as probabilities
 from ._separation import separation as separation
 from ._similar_genes import similar_genes as similar_genes
+from ._type_expression import type_expression as type_expression
 from ._variance_explained import variance_explained as variance_explained
