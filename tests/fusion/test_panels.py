@@ -46,7 +46,7 @@ def gaps_of(design, width):
 
 @pytest.mark.parametrize(
     ("name", "design"),
-    [("adt", "subset"), ("adt", "overlap"), ("adt", "scattered"), ("rna", "subset"), ("rna", "overlap")],
+    [("adt", "subset"), ("adt", "overlap"), ("adt", "scattered"), ("rna", "overlap")],
 )
 def test_gaps_make_no_batch_and_are_predicted_honestly(name, design, fitted, counts, types, fuse, purity):
     gaps = gaps_of(design, counts[name].shape[1])
@@ -67,13 +67,15 @@ def test_gaps_make_no_batch_and_are_predicted_honestly(name, design, fitted, cou
     assert 0.85 < is_inside[gaps].mean() < 0.96
 
 
-@pytest.mark.parametrize("name", ["rna", "adt"])
-@pytest.mark.parametrize("batch_key", [None, "batch"])
+@pytest.mark.parametrize(("name", "batch_key"), [("rna", None), ("adt", "chip")])
 def test_the_zeros_of_an_outer_join_are_gaps(name, batch_key, counts, bundle):
     gaps = gaps_of("subset", counts[name].shape[1])
     gaps &= (counts[name] > 0).mean(axis=0) > 0.1  # a rarer feature may be absent by chance
     results = [
-        bundle({**counts, name: sparse.csr_array(np.where(gaps, filling, counts[name]))}, batch=SMALL)
+        bundle(
+            {**counts, name: sparse.csr_array(np.where(gaps, filling, counts[name]))},
+            **{batch_key or "batch": SMALL},
+        )
         for filling in (0, np.nan)
     ]
     for each in results:

@@ -1,6 +1,5 @@
 """Modalities as learned sensors read them: their biology alone, matched to a reference if there is one."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,14 +18,11 @@ from .._matrix.recognise import SAMPLE_ROWS, recognise
 from .._runtime.memory import check_fits
 from .._runtime.messages import logger, preview
 from .._runtime.options import check_choice
+from .columns import joined_groupings
 from .counts import usual_places
 from .features import is_annotation, is_biology
 from .modalities import Data, feature_table, per_modality
 from .names import as_names, best_match, match_names, spellings
-
-# The columns in which `anndata.concat(label=...)` and its like usually record where cells came from.
-_BATCH_COLUMN = r"(?i)batch|sample|library|lane|slide|section|dataset|study|panel|experiment|orig.ident"
-_MOST_BATCHES = 200  # beyond it, the sample has too few cells of each to show what they lack
 
 
 def prepare_assays(
@@ -49,13 +45,14 @@ def prepare_assays(
     n_axes = sum(min(len(each.features), MAX_RANK) for each in modalities)
     remedy = "Fuse the cells in parts, with the first part as the `reference` of the others."
     check_fits(12 * n_axes * data.n_obs, f"The fusion of {data.n_obs:,} cells", remedy)
+    groupings = [*batches, *joined_groupings(data)]
     prepared = []
     for modality in modalities:
         adata = data.mod[modality.name] if isinstance(data, MuData) else data
         if (asked := per_modality(kind, modality.name)) is not None:
             check_choice(f"kind[{modality.name!r}]", asked, KINDS)
             modality = replace(modality, kind=asked)
-        modality = replace(modality, groupings=_groupings(data, adata, modality.cells, batches))
+        modality = replace(modality, groupings=_groupings(groupings, modality.cells))
         if fitted_features is None:
             modality = _only_biology(modality, adata)
         else:
@@ -136,17 +133,8 @@ def _as_fitted(modality: Modality, adata: AnnData, fitted: list[pd.Index]) -> Mo
     )
 
 
-def _groupings(
-    data: Data, adata: AnnData, cells: np.ndarray, batches: Sequence[np.ndarray]
-) -> tuple[np.ndarray, ...]:
-    """The batch keys, and any column of labels that is named like one, for the rows of a modality."""
-    groupings = [codes[cells] for codes in batches] + _batch_columns(adata.obs)
-    if adata is not data:
-        groupings += [codes[cells] for codes in _batch_columns(data.obs)]
-    numbered = (pd.factorize(codes)[0] for codes in groupings)
-    usable = (codes.astype(np.uint8) for codes in numbered if 0 < codes.max() < _MOST_BATCHES)
+def _groupings(groupings: Sequence[np.ndarray], cells: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Those that divide a modality's rows, each once."""
+    numbered = (pd.factorize(codes[cells])[0] for codes in groupings)
+    usable = (codes.astype(np.uint8) for codes in numbered if 0 < codes.max() <= np.iinfo(np.uint8).max)
     return tuple({codes.tobytes(): codes for codes in usable}.values())
-
-
-def _batch_columns(obs: pd.DataFrame) -> list[np.ndarray]:
-    return [pd.factorize(obs[key])[0] for key in obs if re.search(_BATCH_COLUMN, str(key))]

@@ -1,5 +1,6 @@
 """From blocks as the user stored them to the values that a sensor takes."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -67,7 +68,7 @@ class Intake:
             known = np.broadcast_to(known_detections, widened.shape[1])
             detections = np.vstack([count_detections(widened, sampled, len(sizes)), known])
             filled = never_measured(detections * ~self.lacking, np.append(sizes, n_known))[:-1]
-            if (n_filled := sizes @ filled.sum(axis=1)) > most_filled:
+            if (n_filled := int(sizes @ filled.sum(axis=1))) > most_filled:
                 most_filled = n_filled
                 best = replace(self, lacking=self.lacking | filled), groups
         return best
@@ -104,13 +105,12 @@ def to_counts(name: str, block: Block, scale: Scale) -> Block:
     if scale.kind == "counts" and scale.unit == 1 and is_counts(block):
         return block
     values = stored_values(block)
-    is_negative = with_values(block, values < 0).sum(axis=1) > 0
-    is_odd = is_negative
+    is_odd = with_values(block, values < 0).sum(axis=1) > 0
     if scale.kind == "counts":
-        is_odd = is_negative | (with_values(block, values % scale.unit > 0).sum(axis=1) > 0)
+        is_odd |= with_values(block, values % scale.unit > 0).sum(axis=1) > 0
     if is_odd.any():
         scale = replace(recognise(block[is_odd], may_be_graded=False), unit=0.0)
-        if not scale.is_exact or scale.base != np.e:  # a few rows fit other bases by chance
+        if not scale.is_exact or scale.base != math.e:  # a few rows fit other bases by chance
             raise ValueError(
                 f"Modality {name!r} does not hold counts in every cell: some hold {scale}. Pass the raw "
                 "counts, with `layer` if they are not in X."

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ...._matrix.counts import scale_rows, with_values
+from ...._matrix.counts import scale_rows, stored_values, with_values
 from ...._matrix.units import likely_units
 from ...._numerics.blocks import Block
 
@@ -30,7 +30,7 @@ def find_feature_units(linear: Block) -> np.ndarray | None:
     is_detected = np.diff(columns.indptr) > 0
     units[is_detected] = np.minimum.reduceat(in_cell_units.data, columns.indptr[:-1][is_detected])
     units[~is_detected] = np.median(units[is_detected])
-    counts = scale_rows(in_cell_units, 1 / units).data
+    counts = stored_values(scale_rows(in_cell_units, 1 / units))
     several = counts[counts > 1.5]
     is_whole = np.abs(several - np.rint(several)) < _NEAR_WHOLE
     return units if len(several) >= _FEWEST_TO_TELL and is_whole.mean() >= _WHOLE_SHARE else None
