@@ -17,8 +17,8 @@ import cytolabe as cyl
 from .fusion.neighbours import nearest, neighbour_purity
 from .measure import command_line, show
 
-LINEAGE_MARKERS = """CD3 CD4 CD8 CD14 CD16 CD19 CD56 CD45RA CD45RO CD27 CD25 CD127 HLA-DR CD11c CD62L CD38 CD161
-    CD20 CD123 CD57"""
+LINEAGE_MARKERS = """CD3 CD4 CD8 CD14 CD16 CD19 CD56 CD45RA CD45RO CD27 CD25 CD127 HLA-DR CD11c CD62L CD38
+    CD161 CD20 CD123 CD57"""
 PARTIAL_SHARE = 0.4
 
 

@@ -97,6 +97,16 @@ def test_an_annotation_among_genes_is_no_gene(name, fitted, counts, bundle):
     assert_same(cyl.tl.fuse_modalities(new, reference=mdata, copy=True), fitted)
 
 
+def test_spots_off_the_tissue_shape_no_state(counts, bundle):
+    is_tissue = np.arange(600) < 500
+    slide = bundle({"adt": counts["adt"]})
+    slide["adt"].obs["in_tissue"] = is_tissue.astype(int)
+    cyl.tl.fuse_modalities(slide)
+    blanked = bundle({"adt": np.where(is_tissue[:, None], counts["adt"], np.nan)})
+    assert_same(slide, cyl.tl.fuse_modalities(blanked, copy=True))
+    assert not slide.obs["fused_weight_adt"][~is_tissue].any()
+
+
 def test_an_area_among_shapes_is_a_feature(counts, bundle):
     mdata = bundle({"morphology": table(z_scores(counts["adt"]), ["area", *numbered("texture", 19)])})
     cyl.tl.fuse_modalities(mdata)
@@ -168,7 +178,7 @@ def test_kinds_of_unnamed_counts(counts):
     genes = [f"{'ABCDEFGHIJ'[number % 10]}ox{number}" for number in range(250)]
     assert kind_of(counts["rna"][:200, :250]) == "rna"
     assert kind_of(counts["adt"][:200], genes[:20]) == "rna"
-    assert kind_of(counts["rna"][:200, :20], numbered("CD", 19) + ["HLA-DR"]) == "protein"
+    assert kind_of(counts["rna"][:200, :20], [*numbered("CD", 19), "HLA-DR"]) == "protein"
     assert kind_of(counts["adt"][:200]) == "protein"
     peaks = [f"chr1:{1000 * number + 1000}-{1000 * number + 1500}" for number in range(400)]
     assert kind_of(counts["rna"][:200] > 1, peaks) == "atac"

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
-from cytolabe._fusion.learned.sensor.observed import fingerprints
 from cytolabe._fusion.learned.sensor.log_counts import log_counts, project_logs
+from cytolabe._fusion.learned.sensor.observed import fingerprints
 from cytolabe._fusion.learned.sensor.spectrum import population_variances
 from cytolabe._fusion.learned.sensor.thinning import thin
 from cytolabe._matrix.recognise import recognise

@@ -18,7 +18,7 @@ from .._matrix.recognise import SAMPLE_ROWS, recognise
 from .._runtime.memory import check_fits
 from .._runtime.messages import logger, preview
 from .._runtime.options import check_choice
-from .columns import joined_groupings
+from .columns import in_tissue, joined_groupings
 from .counts import usual_places
 from .features import is_annotation, is_biology
 from .modalities import Data, feature_table, per_modality
@@ -46,13 +46,13 @@ def prepare_assays(
     remedy = "Fuse the cells in parts, with the first part as the `reference` of the others."
     check_fits(12 * n_axes * data.n_obs, f"The fusion of {data.n_obs:,} cells", remedy)
     groupings = [*batches, *joined_groupings(data)]
+    is_tissue = in_tissue(data)
     prepared = []
     for modality in modalities:
         adata = data.mod[modality.name] if isinstance(data, MuData) else data
         if (asked := per_modality(kind, modality.name)) is not None:
             check_choice(f"kind[{modality.name!r}]", asked, KINDS)
             modality = replace(modality, kind=asked)
-        modality = replace(modality, groupings=_groupings(groupings, modality.cells))
         if fitted_features is None:
             modality = _only_biology(modality, adata)
         else:
@@ -63,7 +63,9 @@ def prepare_assays(
         is_x = not modality.from_obsm and per_modality(layer, modality.name) is None
         if takes_counts and is_x and modality.kind not in NOT_COUNTED:
             modality = _counts_if_scaled(modality, adata, needs_counts=model is not None)
-        prepared.append(modality)
+        if is_tissue[modality.cells].any():
+            modality = modality.with_rows(is_tissue[modality.cells])
+        prepared.append(replace(modality, groupings=_groupings(groupings, modality.cells)))
     return prepared
 
 

@@ -51,6 +51,11 @@ class Modality:
         """Only these features, in this order."""
         return replace(self, matrix=self.matrix.select(columns=positions), features=self.features[positions])
 
+    def with_rows(self, mask: np.ndarray) -> Self:
+        """Only these rows; the others' cells then lack the modality."""
+        counts = None if self.counts is None else self.counts.select(mask)
+        return replace(self, matrix=self.matrix.select(mask), cells=self.cells[mask], counts=counts)
+
     def map(self, function: Callable[[Block], Result]) -> Iterator[tuple[np.ndarray, Result]]:
         """Yield each block's cells, and `function` of its values."""
         results = self.matrix.map(

@@ -46,7 +46,7 @@ def predict_modality(
     Returns
     -------
     Cells x features: the mean in `X`, `layers["lower"]` and `["upper"]`, and in `obs["measured"]` whether the
-    cell had any of this modality. Counts are predicted on the scale that `uns["transform"]` names: `"log1p"` of
+    cell had this modality. Counts are predicted on the scale that `uns["transform"]` names: `"log1p"` of
     counts scaled to a total of `uns["target_sum"]`, `"log"` for `log1p(counts / 3)`, or `"clr"` for that less
     the cell's mean. Other values keep their own units.
 
