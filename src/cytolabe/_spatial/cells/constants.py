@@ -31,6 +31,9 @@ NOISY_BETWEEN = (0.5, 0.75)
 MOST_NOISE = 4.0  # times the cells' own residuals
 FEWEST_KNOWN = 20  # cells of known position; fewer cannot give a 95% quantile
 
-IN_SAMPLE_CELLS = 2048  # the fit to the markers that built a plan is no evidence, so a small sample will do
+# The fit to the markers that built a plan is no evidence, so beyond these pairs a small sample will do.
+IN_SAMPLE_PAIRS = 2**22
+IN_SAMPLE_SIDE = 1500
+
 INFORMATION_CELLS = 512  # that are thinned, and on which each axis and marker is measured
 MOST_BINS = 100  # along an axis, when its information is measured on a sample of cells

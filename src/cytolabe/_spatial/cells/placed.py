@@ -8,7 +8,7 @@ from ..._numerics.moments import pearson
 from ..._numerics.sampling import sample
 from ..._transport.plan import Plan
 from ..tissue import Tissue
-from .constants import IN_SAMPLE_CELLS
+from .constants import IN_SAMPLE_PAIRS, IN_SAMPLE_SIDE
 from .match import Landmarks
 from .placement import Placement, place
 
@@ -44,11 +44,18 @@ def in_sample_r(
     plan: Plan, values: np.ndarray, site_values: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """How well the plan predicts the markers that built it."""
-    cells = sample(len(values), rng, IN_SAMPLE_CELLS)
-    open_sites = np.flatnonzero(np.isfinite(plan.potential))
-    sites = open_sites[sample(len(open_sites), rng, IN_SAMPLE_CELLS**2 // len(cells))]
-    centred = (values[cells] - values[cells].mean(axis=0)).astype(np.float32)
-    return pearson(plan.select(cells).onto(sites).apply_transposed(centred).means, site_values[sites])
+    sites = np.flatnonzero(np.isfinite(plan.potential))
+    if len(values) * len(sites) > IN_SAMPLE_PAIRS:
+        cells = sample(len(values), rng, IN_SAMPLE_SIDE)
+        sites = sites[sample(len(sites), rng, IN_SAMPLE_SIDE)]
+        means = plan.select(cells).onto(sites).apply_transposed(_centred(values[cells])).means
+    else:
+        means = plan.apply_transposed(_centred(values)).means[sites]
+    return pearson(means, site_values[sites])
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(axis=0)).astype(np.float32)
 
 
 def _with_empty_cells(placed: Placed, empty: np.ndarray, density: np.ndarray) -> Placed:
