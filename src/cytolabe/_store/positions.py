@@ -32,7 +32,7 @@ def position_model(stored: StoredMap) -> Positions:
         stored.sites,
         stored.landmarks.points,
         origins=record["site_mass"] if record.get("partial") else None,
-        lends_noise=stored.fitted_format > 1,
+        is_format_1=stored.fitted_format == 1,
     )
 
 

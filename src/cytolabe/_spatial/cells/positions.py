@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._numerics.moments import squared_norms
+from ..._numerics.parabola import vertex
 from ..._transport.cost import Cost
 from ..._transport.plan import Plan
 from ..tissue import Tissue
@@ -56,7 +57,7 @@ class Positions:
     """The position posterior of a plan whose factors are points; `sample` stands for all of its cells.
 
     For a partial sample, `origins` says how many of them each site holds, and stand-ins are drawn likewise.
-    `lends_noise` is off for maps of format 1, which keep the sets that they gave.
+    A map that `is_format_1` is calibrated as it was then, so that it keeps the sets that it gave.
     """
 
     def __init__(
@@ -68,11 +69,11 @@ class Positions:
         sample: np.ndarray,
         *,
         origins: np.ndarray | None,
-        lends_noise: bool,
+        is_format_1: bool,
     ) -> None:
         self.sample = sample
         self._origins = origins
-        self._lends_noise = lends_noise
+        self._is_format_1 = is_format_1
         self._plan = plan
         self._tissue = tissue
         self._temperature = temperature
@@ -108,21 +109,24 @@ class Positions:
         floor = LOST_TRIAL / self._is_open.sum()
 
         @cache
-        def scores(rung: int, stride: int) -> np.ndarray:
+        def scores(sharpness: float, stride: int) -> np.ndarray:
             some = (Trials(each.cells[::stride], each.truth[::stride], each.profiles) for each in trials)
-            return np.concatenate([self._true_site_probability(each, ladder[rung]) for each in some])
+            return np.concatenate([self._true_site_probability(each, sharpness) for each in some])
+
+        def fit(rung: int, stride: int) -> float:
+            return np.log(scores(ladder[rung], stride) + floor).mean()
 
         def climb(rung: int, direction: int, stride: int) -> int:
-            def fit(rung: int) -> float:
-                return np.log(scores(rung, stride) + floor).mean()
-
-            while 0 <= rung + direction < len(ladder) and fit(rung + direction) >= fit(rung):
+            while 0 <= rung + direction < len(ladder) and fit(rung + direction, stride) >= fit(rung, stride):
                 rung += direction
             return rung
 
         # A tenth of the trials finds the neighbourhood of the best rung.
         best = climb(climb(climb(0, 1, 10), -1, 1), 1, 1)
-        return Calibration(ladder[best], scores(best, 1))
+        sharpness = ladder[best]
+        if 0 < best < len(ladder) - 1 and not self._is_format_1:
+            sharpness *= (ladder[1] / ladder[0]) ** vertex(*(fit(best + step, 1) for step in (-1, 0, 1)))
+        return Calibration(sharpness, scores(sharpness, 1))
 
     def bits_of_doubt(self, trials: list[Trials]) -> float:
         """The mean entropy of the posterior that is calibrated on these trials."""
@@ -181,7 +185,7 @@ class Positions:
         kept[group] = 0
         profiles = self._smoother @ (self._points * kept[:, None])
         totals = self._smoother @ kept
-        if self._lends_noise:
+        if not self._is_format_1:
             donors, noisiness = self._donors(group, kept, rng)
             shares = noisiness * self._smoother.diagonal()[group] * kept[donors]
             profiles[group] += shares[:, None] * self._points[donors]

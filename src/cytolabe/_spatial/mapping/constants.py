@@ -11,6 +11,7 @@ TEMPERATURES = tuple(1.6 * 0.5**step for step in range(10))  # from almost unifo
 FIRST_RUNG = 2  # of those: just above where real pairs end
 UNCHECKED_TEMPERATURE = 0.1  # where one marker leaves none to hold out
 FUSED_SHARES = (0.5, 1.0)  # of a marker that its prediction from the fused state may make up
+LEAST_FUSED_GAIN = 0.003  # in r: fused states blur what is a cell's own, which a slighter gain does not repay
 GAIN_WORTH_AN_OPTION = 1.0  # standard errors over markers, by which a setting must beat a plainer one
 
 # Whatever needs a site's neighbours is scored on patches of a large atlas.

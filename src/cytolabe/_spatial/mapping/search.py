@@ -7,11 +7,13 @@ from functools import cache
 import numpy as np
 
 from ..._numerics.moments import paired_gain
+from ..._numerics.parabola import vertex
 from ..._numerics.sampling import sample
 from .constants import (
     FEWEST_SITES,
     FIRST_RUNG,
     GAIN_WORTH_AN_OPTION,
+    LEAST_FUSED_GAIN,
     PILOT_TEMPERATURE,
     SEARCH_SIDE,
     TEMPERATURES,
@@ -68,7 +70,8 @@ def _is_better(setting: str, other: Trial, present: Trial, level_gain: float) ->
     if setting == "relax":  # a held marginal is the plainer, and need only not lose
         return paired_gain(other.cell_r, present.cell_r) > -GAIN_WORTH_AN_OPTION
     # Cleaner markers are judged at the sites, as a cell's held-out counts may have helped to clean them.
-    return paired_gain(other.held_out_r, present.held_out_r) > GAIN_WORTH_AN_OPTION
+    margin = LEAST_FUSED_GAIN if setting == "fused_share" else 0
+    return paired_gain(other.held_out_r, present.held_out_r + margin) > GAIN_WORTH_AN_OPTION
 
 
 def trace_curve(
@@ -101,8 +104,7 @@ def best_temperature(curve: list[Trial]) -> float:
     lowest = int(np.argmin(errors))
     if lowest in (0, len(curve) - 1):
         return curve[lowest].temperature
-    warmer, best, colder = errors[lowest - 1 : lowest + 2]
-    steps = (warmer - colder) / (2 * (warmer + colder - 2 * best))
+    steps = vertex(*errors[lowest - 1 : lowest + 2])
     return float(f"{curve[lowest].temperature * 0.5**steps:.2g}")
 
 
