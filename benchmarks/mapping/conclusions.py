@@ -118,7 +118,7 @@ def dissected(folder: Path) -> None:
 
 def verdicts(folder: Path) -> None:
     """Pairs that belong together, with and without allowing for their make-up; and pairs that do not."""
-    names = (*NAMES, "preoptic", "cortex_spots", "pdac", "hippocampus")
+    names = (*NAMES, "preoptic", "cortex_spots")
     pairs = {name: load(folder, name) for name in names}
     bulb = ad.read_h5ad(folder / "olfactory_bulb" / "atlas.h5ad")
     pairs["pancreas onto olfactory bulb"] = ad.read_h5ad(folder / "pdac" / "cells_all_genes.h5ad"), bulb
@@ -139,31 +139,6 @@ def verdicts(folder: Path) -> None:
         row["% of sites a cell covers"] = 100 * 2 ** mapped.obs["atlas_entropy"].mean() / atlas.n_obs
         rows.append(row)
     show("Verdicts", rows)
-
-
-def intervals(folder: Path) -> None:
-    """Coverage of the 90% intervals on genes that the call never saw, and whether reliability tracks r."""
-    rows = []
-    for name in NAMES:
-        covered = []
-        r = []
-        reliability = []
-        for cells, atlas, values, truth in folds(*load(folder, name)):
-            cyl.tl.map_to_atlas(cells, atlas)
-            hidden = AnnData(values, obs=cells.obs, obsm=dict(cells.obsm), uns=cells.uns)
-            projected = cyl.tl.project_genes(hidden, atlas, level=0.9, normalize=False)
-            truth = (truth - truth.mean(axis=0)) / (truth.std(axis=0) + 1e-9) * values.std(
-                axis=0
-            ) + values.mean(axis=0)
-            covered.extend(
-                ((projected.layers["lower"] <= truth) & (truth <= projected.layers["upper"])).mean(axis=0)
-            )
-            r.extend(pearson(projected.X, truth))
-            reliability.extend(projected.var["atlas_reliability"])
-        low, high = np.percentile(covered, [10, 90])
-        row = {"data": name, "coverage": np.mean(covered), "10th percentile of genes": low, "90th": high}
-        rows.append(row | {"Spearman of reliability and r": spearmanr(reliability, r)[0]})
-    show("Intervals of level 0.9", rows)
 
 
 def missing_types(folder: Path) -> None:

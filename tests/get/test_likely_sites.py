@@ -19,7 +19,8 @@ def large():
 
 def test_sets_hold_the_true_site_and_are_small(large):
     adata, atlas, truth = large
-    sets, smaller = cyl.get.likely_sites(adata), cyl.get.likely_sites(adata, mass=0.5)
+    sets = cyl.get.likely_sites(adata)
+    smaller = cyl.get.likely_sites(adata, mass=0.5)
     assert sets.dtype == bool
     assert 0.85 <= coverage(sets, atlas, truth) <= 0.95
     assert sets.mean() < 0.01
@@ -34,11 +35,9 @@ def test_a_subset_gets_the_same_sets(large):
 
 
 def test_known_positions_correct_an_error_that_the_atlas_cannot_see(large):
-    adata, atlas, truth = (
-        large[0].copy(),
-        large[1],
-        large[2] + np.random.default_rng(0).normal(0, 12, (1500, 3)),
-    )
+    adata = large[0].copy()
+    atlas = large[1]
+    truth = large[2] + np.random.default_rng(0).normal(0, 12, (1500, 3))
     adata.obsm["known"] = np.where(np.arange(1500)[:, None] < 500, truth, np.nan)
     assert coverage(cyl.get.likely_sites(adata)[500:], atlas, truth[500:]) < 0.7
     assert 0.86 <= coverage(cyl.get.likely_sites(adata, known="known")[500:], atlas, truth[500:]) <= 0.94
@@ -47,7 +46,8 @@ def test_known_positions_correct_an_error_that_the_atlas_cannot_see(large):
 def test_xenium_halves(real_data):
     section = ad.read_h5ad(real_data / "xenium" / "section.h5ad")
     order = np.random.default_rng(5).permutation(section.n_obs)
-    adata, atlas = section[order[:1500]].copy(), section[order[-3000:]].copy()
+    adata = section[order[:1500]].copy()
+    atlas = section[order[-3000:]].copy()
     truth = adata.obsm.pop("spatial")
     cyl.tl.map_to_atlas(adata, atlas)
     sets = cyl.get.likely_sites(adata)

@@ -52,7 +52,8 @@ def test_default_call_finds_true_positions_and_fills_every_slot(mapped):
 
 
 def test_factors_are_the_plan(mapped):
-    adata, record = mapped[0], mapped[0].uns["atlas"]
+    adata = mapped[0]
+    record = mapped[0].uns["atlas"]
     rows = softmax(adata.obsm["atlas_factors"] @ record["site_factors"].T + record["site_potential"], axis=1)
     np.testing.assert_allclose(adata.obsm["atlas_plan"], rows, atol=1e-5)
 
@@ -79,9 +80,11 @@ def test_squared_distance_on_points():
 
 
 def test_held_out_markers_are_really_held_out(embryo):
-    adata, atlas = logged(embryo[0]), embryo[1]
+    adata = logged(embryo[0])
+    atlas = embryo[1]
     rng = np.random.default_rng(0)
-    adata.X[:, 0], atlas.X[:, 0] = rng.normal(size=400), rng.normal(size=500)
+    adata.X[:, 0] = rng.normal(size=400)
+    atlas.X[:, 0] = rng.normal(size=500)
     cyl.tl.map_to_atlas(adata, atlas, weights=None, denoise=False)
     noise = adata.uns["atlas"]["markers"].iloc[0]
     assert abs(noise["held_out_r"]) < 0.15 < 0.4 < noise["in_sample_r"]
@@ -89,7 +92,8 @@ def test_held_out_markers_are_really_held_out(embryo):
 
 @pytest.mark.parametrize("broken", ["cells", "names"])
 def test_says_when_no_better_than_shuffled(embryo, broken, caplog):
-    adata, atlas = logged(embryo[0]), embryo[1]
+    adata = logged(embryo[0])
+    atlas = embryo[1]
     rng = np.random.default_rng(0)
     if broken == "cells":
         adata.X = rng.permuted(adata.X, axis=0)
@@ -127,9 +131,11 @@ def test_what_should_not_matter(embryo, cost, temperature, change):
     if change == "units":
         atlas.X = atlas.X * 1000
     elif change == "constant gene":
-        adata, atlas = with_gene(adata, "same", 7), with_gene(atlas, "same", 7)
+        adata = with_gene(adata, "same", 7)
+        atlas = with_gene(atlas, "same", 7)
     elif change == "gene order":
-        adata, atlas = adata[:, np.random.default_rng(0).permutation(160)], atlas[:, ::-1]
+        adata = adata[:, np.random.default_rng(0).permutation(160)]
+        atlas = atlas[:, ::-1]
     elif change == "normalised":
         adata = logged(adata)
     else:
@@ -186,7 +192,8 @@ def test_empty_cells_are_flagged_and_move_no_other(embryo, temperature):
 
 @pytest.mark.parametrize("genes", [slice(None), 3])
 def test_an_extreme_outlier_barely_moves_the_rest(embryo, genes):
-    adata, atlas = logged(embryo[0]), embryo[1]
+    adata = logged(embryo[0])
+    atlas = embryo[1]
     expected = plan_of(adata[1:], atlas, temperature=0.1)
     adata.X[0, genes] = 1e6
     assert np.abs(plan_of(adata, atlas, temperature=0.1)[1:] - expected).sum(axis=1).mean() < 0.03
@@ -195,8 +202,10 @@ def test_an_extreme_outlier_barely_moves_the_rest(embryo, genes):
 def test_layers_and_gene_symbols_on_both_sides(embryo):
     expected = plan_of(*embryo, temperature=0.1)
     for side, prefix in zip(embryo, "ab", strict=True):
-        side.layers["kept"], side.var["symbol"] = side.X, side.var_names
-        side.X, side.var_names = None, [f"{prefix}{i}" for i in range(side.n_vars)]
+        side.layers["kept"] = side.X
+        side.var["symbol"] = side.var_names
+        side.X = None
+        side.var_names = [f"{prefix}{i}" for i in range(side.n_vars)]
     options = {
         "layer": "kept",
         "atlas_layer": "kept",
@@ -215,7 +224,8 @@ def test_zero_weight_drops_a_marker(embryo):
 def test_iteration_cap_warns_with_the_residual(embryo, caplog):
     cyl.tl.map_to_atlas(*embryo, temperature=0.01, max_iter=3)
     assert re.search(r"did not converge.*off by 0\.\d+", caplog.text)
-    adata, record = embryo[0], embryo[0].uns["atlas"]
+    adata = embryo[0]
+    record = embryo[0].uns["atlas"]
     assert not record["converged"]
     assert record["n_passes"] == 3
     error = np.abs(adata.obsm["atlas_plan"].mean(axis=0) - 1 / 500).sum()
@@ -308,7 +318,8 @@ def test_fly_default_call(fly):
 
 @pytest.mark.parametrize(("temperature", "bits", "r"), [(0.1, 7.6, 0.70), (0.058, 6, 0.69)])
 def test_fly_published_in_sample_fit(fly, temperature, bits, r):
-    adata, atlas = cyl.tl.map_to_atlas(*fly, cost="quantile", temperature=temperature, copy=True), fly[1]
+    adata = cyl.tl.map_to_atlas(*fly, cost="quantile", temperature=temperature, copy=True)
+    atlas = fly[1]
     predicted = cyl.tl.project_genes(adata, atlas, genes=atlas.var_names).X
     measured_r = (zscore(predicted) * zscore(atlas.X)).mean()
     assert measured_r == pytest.approx(r, abs=0.01)

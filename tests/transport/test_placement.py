@@ -17,9 +17,11 @@ def placed(plan, temperature, coordinates):
 def test_summaries_follow_from_the_dense_plan():
     rng = np.random.default_rng(0)
     cells, sites = (rng.normal(size=(count, 5)).astype(np.float32) for count in (70, 300))
-    coordinates, density = rng.uniform(1e4, 2e4, (300, 2)), np.arange(300) % 7.0
+    coordinates = rng.uniform(1e4, 2e4, (300, 2))
+    density = np.arange(300) % 7.0
     plan = solve(cells, sites, 0.7, density=density).plan
-    dense, is_open = plan.rows().astype(float), density > 0
+    dense = plan.rows().astype(float)
+    is_open = density > 0
     placement = placed(plan, 0.7, coordinates)
     costs = cdist(cells, sites[is_open], "sqeuclidean")
     squared = cdist(coordinates[placement.site], coordinates, "sqeuclidean")
@@ -33,7 +35,9 @@ def test_summaries_follow_from_the_dense_plan():
 
 def test_position_is_in_the_heavier_stripe_not_between_stripes_nor_at_a_fluke():
     row = np.full(1000, 1e-9)
-    row[100:130], row[800:820], row[450] = 1, 1, 2
+    row[100:130] = 1
+    row[800:820] = 1
+    row[450] = 2
     plan = Plan(np.zeros((1, 1), np.float32), np.zeros((1000, 1), np.float32), np.log(row))
     placement = placed(plan, 1, np.arange(1000.0)[:, None])
     assert 100 <= placement.site[0] < 130

@@ -83,7 +83,7 @@ def _regressed_ratio(cells: np.ndarray, sites: np.ndarray, density: np.ndarray) 
     weights = np.concatenate([np.full(len(cells), 1 / len(cells)), density / density.sum()], dtype=np.float32)
     features -= weights @ features / 2
     weighted = features.T * (weights * min(len(cells), len(sites)))
-    targets = np.repeat(np.float32([0.5, -0.5]), [len(cells), len(sites)])
+    targets = np.repeat(np.array([0.5, -0.5], np.float32), [len(cells), len(sites)])
     coefficients = np.linalg.solve(weighted @ features + penalty, weighted @ targets)
     share = np.clip(0.5 + features[: len(cells)][:N_LANDMARKS] @ coefficients, LEAST_SHARE, 1 - LEAST_SHARE)
     log_ratio = UNSHRINKING * np.log((1 - share) / share)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Recipe:
 
 def choose_recipe(
     start: Recipe,
-    alternatives: Mapping[str, Sequence[float]],
+    alternatives: Mapping[str, Sequence[Any]],
     problem_of: Callable[[Recipe], Problem],
     folds: Folds,
     rng: np.random.Generator,

@@ -61,10 +61,11 @@ def judge(
     from_cells, plans = folds.predict(problem, temperature, relax)
     from_shuffled = folds.predict(_shuffled(problem, order, rng), temperature, 1.0)[0]
     from_sites = _from_other_sites(problem, truth, folds, rng)
-    scores = (
-        pearson(without_depth(each, site_depth), truth) for each in (from_cells, from_shuffled, from_sites)
-    )
-    return Verdict(*scores, is_scored), plans
+
+    def score(predicted: np.ndarray) -> np.ndarray:
+        return pearson(without_depth(predicted, site_depth), truth)
+
+    return Verdict(score(from_cells), score(from_shuffled), score(from_sites), is_scored), plans
 
 
 def without_depth(values: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
