@@ -6,7 +6,6 @@ import anndata as ad
 import numpy as np
 from anndata import AnnData
 from scipy.spatial import KDTree
-from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 import cytolabe as cyl

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 import cytolabe as cyl
 from cytolabe._spatial.cells.positions import Positions
 from cytolabe._spatial.mapping.patches import patches
-from cytolabe._spatial.mapping.shared_part import Move, SharedPart
+from cytolabe._spatial.mapping.shared_part import Rescaling, SharedPart
 from cytolabe._spatial.mapping.verdict import Verdict, without_depth
 from cytolabe._spatial.tissue import Tissue
 from cytolabe._store import positions
@@ -104,7 +104,7 @@ def test_a_move_folds_into_either_scaler(seed, by_quantile):
     rng = np.random.default_rng(seed)
     values, reference = rng.gamma(2, size=(2, 50, 4)).astype(np.float32)
     scaler = QuantileMap.fit(values, reference) if by_quantile else Standardizer.fit(values)
-    move = Move(rng.uniform(0.3, 3, 4), rng.normal(size=4))
+    move = Rescaling(rng.uniform(0.3, 3, 4), rng.normal(size=4))
     np.testing.assert_allclose(
         move.after(scaler)(values), scaler(values) * move.stretch + move.shift, atol=1e-4
     )

@@ -19,7 +19,7 @@ from .._runtime.memory import check_fits
 from .._runtime.options import check_choice
 from .._spatial.cells.match import Landmarks
 from .._spatial.cells.placed import Placed
-from .._spatial.mapping.fit import Evidence, Fit
+from .._spatial.mapping.fit import Fit, HeldOutEvidence
 from .._spatial.tissue import Tissue
 from .._transport.backends.exact import EXACT
 from .._transport.cost import Cost, cost_named
@@ -183,7 +183,7 @@ def settings_record(params: Mapping[str, Any], fit: Fit) -> dict[str, Any]:
     return {"params": used, **settled, "fused_share": fit.recipe.fused_share}
 
 
-def evidence_record(markers: pd.DataFrame, evidence: Evidence | None) -> dict[str, Any]:
+def evidence_record(markers: pd.DataFrame, evidence: HeldOutEvidence | None) -> dict[str, Any]:
     """What the record says of the markers and of the search; without a search, its scores are NaN."""
     verdict = evidence.verdict if evidence else None
     markers = markers.assign(

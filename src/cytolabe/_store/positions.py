@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.atlas import slides_of
+from .._data.coordinates import as_coordinates
 from .._data.modalities import Data
 from .._numerics.neighbors import nearest
 from .._numerics.sampling import sample
@@ -13,13 +14,13 @@ from .._runtime.messages import logger
 from .._runtime.options import entry, probability
 from .._runtime.threads import all_cores
 from .._spatial.cells.constants import FEWEST_KNOWN
-from .._spatial.cells.positions import Calibration, Positions, Trials
+from .._spatial.cells.positions import Positions, SetCalibration, Trials
 from .._transport.plan import Plan
 from .map import StoredMap
 from .record import digest
 
 # Each fit's posterior without cells, and its calibration, for as long as the fit itself is in memory.
-_CALIBRATED: dict[tuple[str, ...], tuple[Plan, Calibration]] = {}
+_CALIBRATED: dict[tuple[str, ...], tuple[Plan, SetCalibration]] = {}
 
 
 def position_model(stored: StoredMap) -> Positions:
@@ -52,7 +53,7 @@ def calibrated(
     ), calibration.threshold(mass)
 
 
-def _calibrate_once(stored: StoredMap) -> tuple[Plan, Calibration]:
+def _calibrate_once(stored: StoredMap) -> tuple[Plan, SetCalibration]:
     record = stored.record
     if record["kind"] == "reconstruction":
         logger.warning(
@@ -66,7 +67,7 @@ def _calibrate_once(stored: StoredMap) -> tuple[Plan, Calibration]:
     return found
 
 
-def _calibrate(stored: StoredMap, known: tuple[np.ndarray, np.ndarray] | None) -> tuple[Plan, Calibration]:
+def _calibrate(stored: StoredMap, known: tuple[np.ndarray, np.ndarray] | None) -> tuple[Plan, SetCalibration]:
     """On the `known` cells' points and sites, or else on stand-ins. The result keeps no part of the fit."""
     with all_cores():
         model = position_model(stored)
@@ -79,7 +80,7 @@ def _known_sites(adata: Data, stored: StoredMap, key: str) -> tuple[np.ndarray, 
     """The cells whose positions are in `obsm[key]`, and the site nearest to each."""
     sites = stored.sites
     library_key = stored.record["params"].get("library_key")
-    positions = np.asarray(entry(adata.obsm, "obsm", key, "known"), float).reshape(adata.n_obs, -1)
+    positions = as_coordinates(entry(adata.obsm, "obsm", key, "known"), f"obsm[{key!r}]")
     rows = np.flatnonzero(np.isfinite(positions).all(axis=1) & ~stored.empty)
     if positions.shape[1] != sites.coordinates.shape[1] or len(rows) < FEWEST_KNOWN:
         raise ValueError(

@@ -11,6 +11,7 @@ from .._store.positions import calibrated
 
 _BYTES_PER_ENTRY = 10  # in its block, and again once the blocks are stacked
 _PILOT_CELLS = 100
+_SHORTEST_STEP = 16  # so that the pilot is a small part of the work
 
 
 def likely_sites(
@@ -55,8 +56,8 @@ def likely_sites(
     stored = read_map(adata, atlas_key)
     rows = find_cells(adata.obs_names, slice(None) if cells is None else cells)
     posterior, threshold = calibrated(adata, stored, rows, known=known, mass=mass)
-    if len(rows) > 10 * _PILOT_CELLS:  # a smaller job costs little more than a guess at its size
-        step = len(rows) // _PILOT_CELLS
+    if len(rows) >= _SHORTEST_STEP:  # a few cells tell how large the result will be
+        step = max(_SHORTEST_STEP, len(rows) // _PILOT_CELLS)
         n_entries = step * posterior.select(np.s_[::step]).above(threshold).nnz
         what = f"About {n_entries:,} likely sites of {len(rows):,} cells"
         check_fits(_BYTES_PER_ENTRY * n_entries, what, "Ask for some `cells`, or for less `mass`.")

@@ -41,7 +41,7 @@ class Trials:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class SetCalibration:
     """The posterior's inverse temperature, and the probability that it gave each trial's true site."""
 
     sharpness: float
@@ -101,7 +101,7 @@ class Positions:
             self._plan, cell_factors=cells, site_factors=factors, potential=potential, cell_mass=None
         )
 
-    def calibrate(self, trials: list[Trials] | None = None) -> Calibration:
+    def calibrate(self, trials: list[Trials] | None = None) -> SetCalibration:
         """Sharpen while the true sites gain probability; by default on stand-ins for the real cells."""
         trials = trials or self.stand_ins(self.noise_level(self.sample))
         variance = self.sample.var(axis=0).sum() + self._points[self._is_open].var(axis=0).sum()
@@ -126,7 +126,7 @@ class Positions:
         sharpness = ladder[best]
         if 0 < best < len(ladder) - 1 and not self._is_format_1:
             sharpness *= (ladder[1] / ladder[0]) ** vertex(*(fit(best + step, 1) for step in (-1, 0, 1)))
-        return Calibration(sharpness, scores(sharpness, 1))
+        return SetCalibration(sharpness, scores(sharpness, 1))
 
     def bits_of_doubt(self, trials: list[Trials]) -> float:
         """The mean entropy of the posterior that is calibrated on these trials."""

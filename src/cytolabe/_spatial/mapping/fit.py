@@ -26,7 +26,7 @@ from .constants import (
 )
 from .folds import Folds, Trial
 from .patches import patches
-from .query import Pairing, Query
+from .query import Comparison, Query
 from .search import Recipe, best_temperature, choose_recipe, trace_curve
 from .shared_part import SharedPart
 from .verdict import Verdict, judge
@@ -57,7 +57,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class HeldOutEvidence:
     """What held-out markers said: of each temperature that was tried, of the map, and of its projections.
 
     `searched` names the options that they had a say in.
@@ -81,7 +81,7 @@ class Fit:
     smooth: float
     weights: np.ndarray
     scalers: dict[str, list[Scaler]]
-    evidence: Evidence | None
+    evidence: HeldOutEvidence | None
     solution: Solution
     placed: Placed
     in_sample_r: np.ndarray
@@ -119,7 +119,7 @@ def fit_map(
             "partial=True compares the markers' levels, so it needs 10 markers without negative values on "
             "either side, and a cost other than 'sqeuclidean'. Pass counts or log-normalised values."
         )
-    pairing = Pairing(query, open_values, scaled_sites[is_open], density, cost, weights, shared_part)
+    comparison = Comparison(query, open_values, scaled_sites[is_open], density, cost, weights, shared_part)
     if order is None:
         relax = float(bool(options.partial)) if options.relax is None else options.relax
         recipe = Recipe(bool(options.partial), bool(options.denoise), float(bool(query.fused)), relax)
@@ -127,9 +127,9 @@ def fit_map(
         evidence = None
     else:
         open_depth = None if site_depth is None else site_depth[is_open]
-        recipe, temperature, evidence = _search(pairing, open_tissue, open_depth, order, options, rng)
+        recipe, temperature, evidence = _search(comparison, open_tissue, open_depth, order, options, rng)
     site_points = cost.embed(scaled_sites, weights)
-    solution, landmarks = _solve(pairing, recipe, temperature, site_points, tissue, options, rng)
+    solution, landmarks = _solve(comparison, recipe, temperature, site_points, tissue, options, rng)
     versions = {"measured": False} | ({} if query.denoised is None else {"denoised": True})
     unfused = replace(recipe, fused_share=0)
     return Fit(
@@ -137,7 +137,7 @@ def fit_map(
         temperature,
         evidence.calibration.smooth if evidence else options.smooth or 0.0,
         weights,
-        {name: pairing.scalers(replace(unfused, denoise=denoise)) for name, denoise in versions.items()},
+        {name: comparison.scalers(replace(unfused, denoise=denoise)) for name, denoise in versions.items()},
         evidence,
         solution,
         finish(solution.plan, temperature, tissue, landmarks, empty=query.empty, with_matrix=with_matrix),
@@ -146,20 +146,20 @@ def fit_map(
 
 
 def _search(
-    pairing: Pairing,
+    comparison: Comparison,
     tissue: Tissue,
     site_depth: np.ndarray | None,
     order: np.ndarray,
     options: Options,
     rng: np.random.Generator,
-) -> tuple[Recipe, float, Evidence]:
+) -> tuple[Recipe, float, HeldOutEvidence]:
     """Settle what `options` leave open, and judge the result; all on samples of a bounded size."""
-    query = pairing.query
+    query = comparison.query
     start = Recipe(
         bool(options.partial), bool(options.denoise), 0.0, 1.0 if options.relax is None else options.relax
     )
     # To hold the marginal is to say that the cells are a sample of the whole tissue.
-    level_gain = pairing.level_gain() if options.partial is None and options.relax != 0 else 0.0
+    level_gain = comparison.level_gain() if options.partial is None and options.relax != 0 else 0.0
     alternatives = {
         "partial": (True,) if level_gain > 0 else (),
         "denoise": (True,) if options.denoise is None and query.denoised is not None else (),
@@ -169,8 +169,8 @@ def _search(
     most_solves = N_FOLDS * (len(TEMPERATURES) + _TRIALS_BESIDE_TEMPERATURES)
     with all_cores() as threads, progress(None, "Choosing settings", total=most_solves) as bar:
         folds = Folds.deal(order, Kernel(threads), bar.update)
-        recipe = choose_recipe(start, alternatives, pairing.problem, folds, rng, level_gain=level_gain)
-        problem = replace(pairing.problem(recipe), density=pairing.prior(recipe))
+        recipe = choose_recipe(start, alternatives, comparison.problem, folds, rng, level_gain=level_gain)
+        problem = replace(comparison.problem(recipe), density=comparison.prior(recipe))
         cells_per_site = len(query.batches) / len(problem.sites)
         curve = trace_curve(problem, recipe.relax, folds, rng, cells_per_site=cells_per_site)
         temperature = best_temperature(curve)
@@ -186,15 +186,15 @@ def _search(
             cell_depth=None if query.depth is None else query.depth[cells],
             site_depth=None if site_depth is None else site_depth[sites],
         )
-    values = query.values[cells], pairing.site_values[sites]
+    values = query.values[cells], comparison.site_values[sites]
     calibration = calibrate(folds.masks, plans, temperature, *values, tissue, smooth=options.smooth)
     searched = [name for name in ("partial", "denoise", "relax") if alternatives[name]]
     searched += ["temperature"] + ["smooth"] * (options.smooth is None) + ["weights"] * options.reweight
-    return recipe, temperature, Evidence(searched, curve, verdict, calibration)
+    return recipe, temperature, HeldOutEvidence(searched, curve, verdict, calibration)
 
 
 def _solve(
-    pairing: Pairing,
+    comparison: Comparison,
     recipe: Recipe,
     temperature: float,
     site_points: np.ndarray,
@@ -203,13 +203,15 @@ def _solve(
     rng: np.random.Generator,
 ) -> tuple[Solution, Landmarks]:
     """Map all the cells, and compare their density with the sites'."""
-    query = pairing.query
+    query = comparison.query
     workers = (
-        pairing.on_workers(recipe, has_masses=options.relax_cells > 0) if options.device == "cpu" else None
+        comparison.on_workers(recipe, has_masses=options.relax_cells > 0) if options.device == "cpu" else None
     )
-    cell_points = workers.gather() if workers else pairing.cell_points(recipe)
+    cell_points = workers.gather() if workers else comparison.cell_points(recipe)
     if query.features is None:
-        aligned_points = pairing.cost.embed(pairing.as_mapped(replace(recipe, partial=True)), pairing.weights)
+        aligned_points = comparison.cost.embed(
+            comparison.as_mapped(replace(recipe, partial=True)), comparison.weights
+        )
     else:
         from ..reconstruction.alignment import align  # scikit-learn takes a second to import
 
@@ -217,7 +219,7 @@ def _solve(
         cell_points, site_points = alignment.points(options.structure)
         aligned_points = None
     prior = np.zeros(len(site_points))
-    prior[tissue.open] = pairing.prior(recipe)
+    prior[tissue.open] = comparison.prior(recipe)
     solution = solve(
         cell_points,
         site_points,

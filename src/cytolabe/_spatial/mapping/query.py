@@ -70,7 +70,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Pairing:
+class Comparison:
     """A query and the open sites, whose markers are `site_values`; it scales the cells as a recipe says."""
 
     query: Query

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._numerics.moments import column_moments, group_means, paired_gain, squared_norms
-from ..._numerics.pca import pca
+from ..._numerics.pca import leading_eigenpairs, pca
 from ..._numerics.sampling import sample
 from ..._runtime.threads import split
 from ..._transport.cost import CorrelationCost
@@ -51,7 +51,7 @@ class Groups(NamedTuple):
     membership: Callable[[np.ndarray], Plan]
 
 
-class Move(NamedTuple):
+class Rescaling(NamedTuple):
     """What takes cells from their own standard scale to the atlas's: `scaled * stretch + shift`."""
 
     stretch: np.ndarray
@@ -116,12 +116,12 @@ class SharedPart:
         )
         return np.maximum(np.concatenate(list(parts)), _LEAST_MAKE_UP)
 
-    def move(self, cells: np.ndarray, sites: np.ndarray) -> Move:
+    def move(self, cells: np.ndarray, sites: np.ndarray) -> Rescaling:
         """From the same rows, scaled: what gives both sides one mean and variance over the shared part."""
         cell_mean, cell_variance = _moments(cells, self.cells, self.log_shares[0])
         site_mean, site_variance = _moments(sites, self.sites, self.log_shares[1])
         stretch = np.sqrt((site_variance + VARIANCE_FLOOR) / (cell_variance + VARIANCE_FLOOR))
-        return Move(stretch.astype(np.float32), (site_mean - cell_mean * stretch).astype(np.float32))
+        return Rescaling(stretch.astype(np.float32), (site_mean - cell_mean * stretch).astype(np.float32))
 
 
 def _group(
@@ -157,7 +157,7 @@ def _bisect(points: np.ndarray, count: int) -> np.ndarray:
         members = np.flatnonzero(labels == widest)
         group = points[members]
         group -= group.mean(axis=0)
-        is_beyond = group @ np.linalg.eigh(group.T @ group)[1][:, -1] > 0
+        is_beyond = group @ leading_eigenpairs(group.T @ group, 1).vectors[:, 0] > 0
         if is_beyond.all() or not is_beyond.any():
             break
         labels[members[is_beyond]] = len(widths)
