@@ -26,7 +26,7 @@ def normalised(counts, target=None):
 
 @pytest.fixture(scope="module")
 def section():
-    """Two samples of the simulated cells: one is mapped, and the other, with 30 of its genes, is the atlas."""
+    """Two samples of the simulated cells: one is mapped, and 30 genes of the other are the atlas."""
     adata, _ = cyl.datasets.simulated_embryo(1000, n_sites=500, n_markers=30, n_genes=90, depth=300)
     cells = adata[:500].copy()
     sites = adata[500:].copy()
@@ -121,7 +121,7 @@ def test_stays_within_the_range_of_the_cells_and_keeps_their_mean(section):
     cells.layers["values"] = values
     projected = cyl.tl.project_genes(cells, atlas, layer="values", normalize=False)
     assert projected.X.min() == 0
-    assert (projected.X <= values.max(axis=0).astype(np.float32)).all()
+    assert (values.max(axis=0).astype(np.float32) >= projected.X).all()
     np.testing.assert_array_equal(projected.X[:, -1], 7)
     assert projected.var["atlas_reliability"].iloc[-1] == 0
     means = np.average(projected.X, 0, projected.obs["atlas_mass"])

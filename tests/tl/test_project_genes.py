@@ -108,9 +108,10 @@ def test_errors_name_their_cause(mapped, embryo):
     with pytest.raises(ValueError, match="different fits"):
         cyl.tl.project_genes(ad.concat([adata, other], uns_merge="first", index_unique="-"), atlas)
     adata.X = normalised(adata)
-    adata.X[0, 2] = np.nan
-    with pytest.raises(ValueError, match="NaN or infinite values in 'dv1'"):
-        cyl.tl.project_genes(adata, atlas)
+    for broken in (np.nan, np.inf):
+        adata.X[0, 2] = broken
+        with pytest.raises(ValueError, match="NaN or infinite values in the genes 'dv1'"):
+            cyl.tl.project_genes(adata, atlas)
 
 
 def test_intervals_cover_genes_that_the_atlas_lacked(embryo):

@@ -14,8 +14,14 @@ from anndata.io import write_elem
 from .._runtime.files import drafted
 
 # A chunk is 4 MiB, and one gene is read without touching most of the others.
-CHUNK_COLUMNS = 128
+_CHUNK_COLUMNS = 128
 _CHUNK_ROWS = 8192
+
+
+def whole_chunks(n_columns: int, most: int) -> list[slice]:
+    """Runs of at most `most` columns that split no chunk, if one fits."""
+    width = most // _CHUNK_COLUMNS * _CHUNK_COLUMNS or most
+    return [slice(start, start + width) for start in range(0, n_columns, width)]
 
 
 @contextmanager
@@ -39,7 +45,7 @@ def streamed(adata: AnnData, store: str | PathLike, layers: Sequence[str]) -> It
                 name,
                 shape=adata.shape,
                 dtype=np.float32,
-                chunks=(min(adata.n_obs, _CHUNK_ROWS), min(adata.n_vars, CHUNK_COLUMNS)),
+                chunks=(min(adata.n_obs, _CHUNK_ROWS), min(adata.n_vars, _CHUNK_COLUMNS)),
                 attributes={"encoding-type": "array", "encoding-version": "0.2.0"},
             )
             for layer, name in names.items()

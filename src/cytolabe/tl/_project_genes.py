@@ -1,38 +1,27 @@
 """Predict genes' patterns on the tissue."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from os import PathLike
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
-from mudata import MuData
 
-from .._data.assay import Assay, Normalize
+from .._data.assay import Normalize
 from .._data.atlas import on_sites
-from .._data.counts import counts_behind
-from .._data.modalities import Data, per_modality
+from .._data.modalities import Data
 from .._data.names import find_genes
 from .._data.parts import find_part
+from .._data.projected import GenePanel, depths_for_counts, genes_at_once
 from .._data.seen import own_names
-from .._matrix.counts import stored_values, with_values
-from .._matrix.matrix import Matrix
-from .._numerics.blocks import Block
-from .._runtime.messages import preview
 from .._runtime.options import flag, probability, share_or_auto
 from .._runtime.progress import progress
-from .._runtime.settings import settings
 from .._spatial.genes.counts import predicted_counts
 from .._spatial.genes.intervals import half_width
-from .._spatial.genes.projection import LEAST_VARIANCE, Patterns, Projector
-from .._store.map import StoredMap, read_map
+from .._spatial.genes.projection import Projector
+from .._store.map import read_map
 from .._store.projection import in_memory, read_blend, write_projection
-from .._store.zarr import CHUNK_COLUMNS, streamed
-from .._transport.plan import Plan
-
-_FEWEST_FOR_A_CONSTANT = 20  # cells, which hardly share one count by chance
+from .._store.zarr import streamed, whole_chunks
 
 
 def project_genes(
@@ -134,7 +123,7 @@ def project_genes(
     with in_memory(projected, layers) if store is None else streamed(projected, store, layers) as outputs:
         assay = stored.assay(part, layer, normalize)
         if counts:
-            depths = _site_depths(stored, assay, atlas, part.name)
+            depths = depths_for_counts(assay, atlas, part.name, record["params"].get("atlas_layer"))
         # Of a MuData, a cell that is empty in this modality was not measured by it.
         rows = np.flatnonzero(~(stored.empty[part.cells] | (assay.empty & (part.adata is not adata))))
         if not len(rows):
@@ -144,13 +133,13 @@ def project_genes(
             plan, record["temperature"], stored.sites, share, blend.weights if blend else None
         )
         reliability = np.empty(len(columns))
-        for panel in progress(_panels(plan, assay, len(columns), len(outputs)), "Panels of genes"):
-            cells = assay.matrix.select(rows, columns[panel])
-            stream = partial(_stream, cells, assay.names[columns[panel]])
-            patterns = project(stream, with_scale=level is not None)
+        panels = whole_chunks(len(columns), genes_at_once(plan, assay, len(outputs)))
+        for panel in progress(panels, "Panels of genes"):
+            cells = GenePanel(assay, rows, columns[panel])
+            patterns = project(cells.stream, with_scale=level is not None)
             if counts:
-                outputs["counts"][:, panel] = predicted_counts(patterns, cells, plan.masses, depths)
-            _keep_constants(patterns, assay, columns[panel], rows)
+                outputs["counts"][:, panel] = predicted_counts(patterns, cells.matrix, plan.masses, depths)
+            cells.keep_constants(patterns)
             outputs[None][:, panel] = patterns.values
             if patterns.scale is not None:
                 outputs["lower"][:, panel] = patterns.values - width * patterns.scale
@@ -170,68 +159,3 @@ def project_genes(
             target=assay.scale.target,
         )
     return projected
-
-
-def _site_depths(stored: StoredMap, cells: Assay, atlas: Data, modality: str) -> np.ndarray:
-    """Each site's total count, once both sides are known to have counts."""
-    if not cells.scale.target:
-        raise ValueError(
-            f"counts=True needs the cells' raw counts, but {cells.describe()}. Name the layer of counts with "
-            "`layer`, and leave `normalize` at 'auto'."
-        )
-    part = find_part(atlas, modality if isinstance(atlas, MuData) else None)
-    layer = per_modality(stored.record["params"].get("atlas_layer"), part.name)
-    sites = Assay.read(part.adata, "atlas", layer=layer, normalize=False)
-    counted = counts_behind(sites, part.adata)
-    if counted is None:
-        raise ValueError(
-            f"counts=True needs each site's depth, but the atlas holds {sites.scale}. Keep its raw counts in "
-            "a layer named 'counts'."
-        )
-    return np.bincount(part.cells, counted.total_counts, atlas.n_obs)
-
-
-def _panels(plan: Plan, assay: Assay, n_genes: int, n_outputs: int) -> list[slice]:
-    """As many genes at a time as the memory setting has room for."""
-    n_cells, n_sites = plan.shape
-    if plan.sampling_error():
-        # A sampled plan gathers the cells' blocks and joins them, and sums each site once.
-        is_sparse = hasattr(assay.matrix.stored, "format")
-        entry_bytes = 8 * assay.n_detected.mean() / len(assay.names) if is_sparse else 4
-        gene_bytes = 2 * entry_bytes * n_cells + 4 * n_sites
-    else:
-        # An exact one has sums at every site for each block, and copies them as it merges.
-        gene_bytes = 4 * n_sites * (16 if assay.matrix.is_dask else 4)
-    width = max(1, int(settings.memory / (gene_bytes * n_outputs)))
-    width = width // CHUNK_COLUMNS * CHUNK_COLUMNS or width
-    return [slice(start, start + width) for start in range(0, n_genes, width)]
-
-
-def _stream(
-    cells: Matrix, names: pd.Index, function: Callable, merge: Callable, *per_cell: np.ndarray
-) -> Any:
-    return cells.reduce(partial(_if_finite, function, names), merge, *per_cell, description="Projecting")
-
-
-def _if_finite(function: Callable, names: pd.Index, block: Block, *per_cell: np.ndarray) -> Any:
-    if not np.isfinite(stored_values(block)).all():
-        broken = with_values(block, ~np.isfinite(stored_values(block))).sum(axis=0) > 0
-        raise ValueError(
-            f"There are NaN or infinite values in {preview(names[broken])}. "
-            "Fill them in, or leave these genes out."
-        )
-    return function(block, *per_cell)
-
-
-def _keep_constants(patterns: Patterns, assay: Assay, columns: np.ndarray, rows: np.ndarray) -> None:
-    """The same count in many cells is no count of molecules; normalising would only print depth onto it."""
-    suspects = np.flatnonzero(~assay.is_gene[columns] | (assay.constants[columns] != 0))
-    if not (assay.scale.target and len(rows) >= _FEWEST_FOR_A_CONSTANT and len(suspects)):
-        return
-    means, variances = Matrix(assay.matrix.stored).select(rows, columns[suspects]).moments
-    is_constant = variances <= LEAST_VARIANCE * means**2
-    constant = suspects[is_constant]
-    patterns.values[:, constant] = means[is_constant]
-    patterns.reliability[constant] = 0
-    if patterns.scale is not None:
-        patterns.scale[:, constant] = 0

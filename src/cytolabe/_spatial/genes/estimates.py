@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._matrix.blocks import dense
 from ..._numerics.blocks import Block
 from ..._runtime.threads import all_cores, split
 from ..._transport.operations import Stream
@@ -21,8 +22,8 @@ from .regression import MarkerRegression
 ESTIMATES = ("plan", "linear", "linear_gap", "level", "level_gap", "kernel")
 
 _DENSE_ENOUGH = 0.03  # share of non-zeros, above which BLAS beats a sparse product
-_TILE_ENTRIES = 2**22
-_ROWS_AT_ONCE = 2048
+_TILE_ENTRIES = 2**22  # 16 MiB, which bounds the copies that a thread makes
+_ROWS_AT_ONCE = 2048  # at which BLAS has long reached its full rate
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class GeneSums:
         """Of a few cells."""
         n_cells, n_genes = block.shape
         if isinstance(block, np.ndarray) or block.nnz > _DENSE_ENOUGH * n_cells * n_genes:
-            block = block if isinstance(block, np.ndarray) else block.toarray()
+            block = dense(block)
             total = block.sum(axis=0, dtype=np.float64)
             squares = np.square(block).sum(axis=0, dtype=np.float64)
             return cls(total, squares, block.min(axis=0), block.max(axis=0), features.T @ block)

@@ -21,7 +21,8 @@ _NOISE_VARIANCE = 2.0  # in mean variances of a marker; the kernel discounts axe
 _N_LANDMARKS = 256  # about as good as a kernel on every cell, at a fixed cost
 _N_LANDMARK_STEPS = 2  # of k-means, which move each landmark from a noisy site to the middle of like cells
 _LANDMARK_SHARPNESS = 30.0  # of those steps; soft, so that rounding cannot move a cell between landmarks
-_KERNEL_SHARPNESS = 3.0  # the kernel is exp(3 (cosine - 1)), which is 0.05 between unrelated points
+# The kernel is exp(3 (cosine - 1)), or 0.05 between unrelated points; a sharper one needs more landmarks.
+_KERNEL_SHARPNESS = 3.0
 _KERNEL_PENALTY = 3.0  # a gene's noise in one cell, over the variance of its signal
 _LINEAR_PENALTY = 3.0  # in mean variances of a marker: sites are noisy where cells are not, so shrink hard
 _JITTER = 1e-6  # of the features' sum of squares, which covers the rounding of single precision
