@@ -152,7 +152,7 @@ def subsample(folder: Path) -> None:
             projected = cyl.tl.project_genes(cells, simulated[1], genes=unseen)
             row = {"learned on": label, "simulated T": cells.uns["atlas"]["temperature"]}
             row["simulated"] = pearson(projected.X, cells[:, unseen].varm["true_pattern"].T).mean()
-            row["xenium"] = score_ours(*xenium(folder, np.s_[0::2], np.s_[9::18]))[0]
+            row["xenium"] = score_ours(*xenium(folder, np.s_[0::2], np.s_[9::18]))["r"]
         rows.append(
             {name: f"{value:.4f}" if isinstance(value, float) else value for name, value in row.items()}
         )
