@@ -159,6 +159,25 @@ def subsample(folder: Path) -> None:
     show("r of unseen genes", rows)
 
 
+def fixed_costs(folder: Path) -> None:
+    """The public call at a given temperature against POT, both from the counts."""
+
+    def by_pot(cells: ad.AnnData, atlas: ad.AnnData, temperature: float) -> None:
+        totals = np.asarray(cells.X.sum(axis=1))
+        counts = cells.X[:, cells.var_names.get_indexer(atlas.var_names)].toarray()
+        logs = np.log1p(counts * (np.median(totals) / totals))
+        sinkhorn.pot(*sinkhorn.unit_rows(logs, normalized(atlas).X), temperature)
+
+    rows = []
+    for pair, temperature in ((load(folder, "fly"), 0.2), (xenium(folder, np.s_[0::4], np.s_[2::12]), 0.05)):
+        ours = best_time(partial(cyl.tl.map_to_atlas, *pair, temperature=temperature), most=5)[0]
+        peer = best_time(partial(by_pot, *pair, temperature), most=5)[0]
+        rows.append(
+            {"cells": pair[0].n_obs, "T": temperature, "ours": ours, "POT": peer, "ratio": peer / ours}
+        )
+    show("From counts, in seconds", rows)
+
+
 def plot(_: Path) -> None:
     """Three genes on a section and on an embryo."""
     cells, embryo = cyl.datasets.simulated_embryo(300, n_sites=500_000, n_markers=6, n_genes=6)
@@ -193,6 +212,7 @@ PARTS = {
     "from-disk": from_disk,
     "online": online,
     "square": square,
+    "fixed-costs": fixed_costs,
     "plot": plot,
 }
 

@@ -12,7 +12,6 @@ from .backends.exact import map_rows
 from .backends.sampled import Sampled
 from .operations import Backend, Regions, RowStats, SiteMeans, Stream
 
-LONGEST_TILE = 2048
 SUPPORTED_SHARE = 0.05  # of the mean mass, below which a site's values rest on cells from elsewhere
 
 

@@ -81,6 +81,7 @@ class Solver:
         self._cell_mass = np.ones(len(cells))
         self._squared_norms = squared_norms(sites)
         self._temperature: float | None = None
+        self._factors_temperature: float | None = None
         self._dual_in_cost_units = np.zeros(len(sites))
 
     def free_potential(self, temperature: float) -> np.ndarray:
@@ -133,7 +134,10 @@ class Solver:
     ) -> tuple[Plan, Point, int]:
         free = self.free_potential(temperature)
         density = self._density
-        site_factors = self._sites * self._sites.dtype.type(2 / temperature)
+        if temperature != self._factors_temperature:  # a million sites' factors take most of a gigabyte
+            self._factors_temperature = temperature
+            self._site_factors = self._sites * self._sites.dtype.type(2 / temperature)
+        site_factors = self._site_factors
         self.kernel.load(self._cells, site_factors)
 
         def evaluate(dual: np.ndarray) -> Point:

@@ -20,7 +20,7 @@ from .._runtime.options import positive, share_or_auto, whole_number
 from .._runtime.threads import all_cores
 from .._spatial.mapping.report import report_solve
 from .._spatial.reconstruction.alignment import N_STARTS
-from .._spatial.reconstruction.fit import Cells, Settings, reconstruct
+from .._spatial.reconstruction.fit import Cells, LayoutOptions, reconstruct
 from .._store.encoder import assays_record
 from .._store.map import evidence_record, solution_record, wants_matrix, write_map
 from .._store.reconstruction import report_order, structure_record
@@ -128,7 +128,7 @@ def reconstruct_tissue(
         raise TypeError(
             f"sites must be an AnnData, not {type(sites).__name__}. Use `cytolabe.geometry.from_points`."
         )
-    settings = Settings(
+    settings = LayoutOptions(
         share=share_or_auto("structure", structure),
         temperature=None if temperature == "auto" else positive("temperature", temperature),
         n_starts=whole_number("n_starts", n_starts),

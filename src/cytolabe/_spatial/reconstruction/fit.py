@@ -37,9 +37,6 @@ class LayoutOptions:
     max_passes: int
 
 
-Settings = LayoutOptions  # superseded
-
-
 @dataclass(frozen=True)
 class Cells:
     """The cells. Every array but `empty` leaves out the empty ones.
