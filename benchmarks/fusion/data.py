@@ -5,6 +5,7 @@ from pathlib import Path
 import anndata as ad
 import mudata as md
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 import cytolabe as cyl
@@ -15,14 +16,23 @@ LABELLED = ("cite_liu", "cite_wang", "teaseq", "snare_cortex")
 Counts = dict[str, sparse.csr_array]
 
 
-def load(folder: Path, name: str, *, whole: bool = False) -> tuple[Counts, np.ndarray]:
+def load(folder: Path, name: str, *, whole: bool = False, first: int = 0) -> tuple[Counts, np.ndarray]:
     """Each modality's counts, aligned by cell name, and the authors' cell types."""
     mdata = md.read_h5mu(folder / "fusion" / f"{name}.h5mu")
-    cells = mdata.obs_names[:: 4 if name == "cite_liu" and not whole else 1]
+    cells = mdata.obs_names[_rows(name, whole, first)]
     if name == "patchseq":
         return {"rna": sparse.csr_array(mdata["rna"][cells].X)}, np.asarray(mdata.obs["rna_family"], str)
     counts = {modality: sparse.csr_array(adata[cells].X) for modality, adata in mdata.mod.items()}
     return counts, np.asarray(mdata.obs.loc[cells, "cell_type"], str)
+
+
+def load_obs(folder: Path, name: str, *, whole: bool = False, first: int = 0) -> pd.DataFrame:
+    """The annotations of the cells that `load` gives."""
+    return md.read_h5mu(folder / "fusion" / f"{name}.h5mu").obs.iloc[_rows(name, whole, first)].astype(str)
+
+
+def _rows(name: str, whole: bool, first: int) -> slice:
+    return slice(first, None, 4 if name == "cite_liu" and not whole else 1)
 
 
 def as_mudata(matrices: dict) -> md.MuData:

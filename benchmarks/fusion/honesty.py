@@ -44,7 +44,8 @@ def overconfidence(folder: Path) -> pd.DataFrame:
     table = {}
     for name in LABELLED:
         counts, _ = load(folder, name)
-        rng, rna = np.random.default_rng(0), counts["rna"]
+        rng = np.random.default_rng(0)
+        rna = counts["rna"]
         noise = {modality: _poisson_like(matrix, rng) for modality, matrix in counts.items()}
         first, second = split_in_halves({"rna": rna}, 0)
         whole = fused({"rna": rna})
@@ -67,7 +68,8 @@ def conflict(folder: Path) -> pd.DataFrame:
     table = {}
     for name in LABELLED:
         counts, labels = load(folder, name)
-        rng, other = np.random.default_rng(0), list(counts)[1]
+        rng = np.random.default_rng(0)
+        other = list(counts)[1]
         spoilt = rng.permutation(len(labels)) < len(labels) // 20
         partner = np.arange(len(labels))
         partner[spoilt] = [rng.choice(np.flatnonzero(labels != label)) for label in labels[spoilt]]

@@ -1,11 +1,11 @@
-"""The methods compared against: each modality alone, concatenated PCs, muon's WNN and MOFA+."""
+"""The methods compared against: each modality alone, concatenated PCs, muon's WNN, MOFA+ and Harmony."""
 
 import contextlib
 import io
 import tempfile
 
-import muon
 import numpy as np
+import pandas as pd
 import scanpy as sc
 from scipy import sparse
 from sklearn.decomposition import PCA
@@ -41,6 +41,8 @@ def principal_components(name: str, counts: sparse.csr_array) -> np.ndarray:
 
 def wnn(counts: Counts) -> np.ndarray:
     """Each cell's neighbours in the weighted nearest-neighbour graph."""
+    import muon
+
     mdata = as_mudata(counts)
     for name, adata in mdata.mod.items():
         adata.obsm["X_pca"] = normalize(principal_components(name, counts[name]))
@@ -61,7 +63,24 @@ def wnn(counts: Counts) -> np.ndarray:
 
 def mofa(counts: Counts) -> np.ndarray:
     """Twenty factors from up to 2,000 normalised features of each modality."""
+    import muon
+
     mdata = as_mudata({name: most_variable(normalized(name, matrix)) for name, matrix in counts.items()})
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         muon.tl.mofa(mdata, n_factors=20, use_var=None, use_float32=True, outfile=f"{folder}/model.hdf5")
     return mdata.obsm["X_mofa"]
+
+
+def run_harmony(components: np.ndarray, batches: pd.DataFrame) -> np.ndarray:
+    import harmonypy
+
+    return harmonypy.run_harmony(components, batches, list(batches), verbose=False).Z_corr
+
+
+def harmony(counts: Counts, batches: pd.DataFrame) -> list[np.ndarray]:
+    """Corrected PCs side by side: each modality's as they are or of unit length, and likewise the result."""
+    components = [principal_components(*each) for each in counts.items()]
+    results = [
+        run_harmony(np.hstack(each), batches) for each in (components, list(map(normalize, components)))
+    ]
+    return [*results, *map(normalize, results)]

@@ -13,7 +13,7 @@ from numba.core import event
 import cytolabe as cyl
 
 from . import peers
-from .data import fused, load
+from .data import as_mudata, fused, load, load_obs
 from .neighbours import N_NEIGHBORS
 
 
@@ -41,9 +41,28 @@ def versus_peers(folder: Path) -> pd.DataFrame:
     return table.assign(ratio=table["peer"] / table["cytolabe"])
 
 
+def versus_harmony(folder: Path) -> pd.DataFrame:
+    """Seconds from counts to a state without batches, on all of cite_liu."""
+    counts, _ = load(folder, "cite_liu", whole=True)
+    batches = load_obs(folder, "cite_liu", whole=True)[["Batch"]]
+    mdata = as_mudata(counts)
+    mdata.obs["Batch"] = batches["Batch"].to_numpy()
+    calls = {
+        "cytolabe": lambda: cyl.tl.fuse_modalities(mdata, batch_key="Batch"),
+        "PCA, then harmonypy": lambda: peers.run_harmony(
+            np.hstack([peers.principal_components(*each) for each in counts.items()]), batches
+        ),
+    }
+    return pd.DataFrame(
+        {"seconds": {name: min(seconds(call) for _ in range(2)) for name, call in calls.items()}}
+    )
+
+
 def known(folder: Path) -> pd.DataFrame:
     """Seconds for known sensors: three assays of a two-dimensional state, with 1, 2 and 3 replicates."""
-    textbook, rng, table = cyl.datasets.three_assays(), np.random.default_rng(0), {}
+    textbook = cyl.datasets.three_assays()
+    rng = np.random.default_rng(0)
+    table = {}
     for n_cells in (100_000, 1_000_000):
         readings = {
             name: rng.normal(size=(n_cells, count, 2)) for count, name in enumerate(textbook.uns["noise"], 1)

@@ -26,7 +26,8 @@ BLOCK = 20_000
 
 def simulate_block(rng: np.random.Generator) -> dict[str, sparse.csr_matrix]:
     """Cells with 40 programs that both assays see; about 400 genes and 150 proteins are detected in each."""
-    programs, block = rng.standard_normal((BLOCK, 40), np.float32), {}
+    programs = rng.standard_normal((BLOCK, 40), np.float32)
+    block = {}
     for (name, width), level in zip(WIDTHS.items(), (-2.2, 0.7), strict=True):
         logs = programs @ rng.normal(0, 0.1, (40, width)) + rng.normal(level, 1.2, width)
         block[name] = sparse.csr_matrix(

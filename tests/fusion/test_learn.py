@@ -71,7 +71,8 @@ def test_poisson_noise_has_no_signal(n_cells, n_genes, depth_spread, fuse, caplo
 
 @pytest.mark.parametrize("by", ["genes", "counts"])
 def test_splitting_rna_does_not_count_it_twice(by, counts, fuse):
-    rna, half = counts["rna"], thin(counts["rna"], 0.5)
+    rna = counts["rna"][:, :300]  # more genes would be read with another transform than their halves
+    half = thin(rna, 0.5)
     parts = (rna[:, ::2], rna[:, 1::2]) if by == "genes" else (half, rna - half)
 
     def bits(matrices):

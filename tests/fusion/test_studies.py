@@ -76,12 +76,22 @@ def test_known_batch_effects_are_removed(common, of_each_type):
     assert foreign_share(result, batch)[batch].mean() > 0.45  # 0.6 if fully mixed
 
 
-@pytest.mark.parametrize("effect", [0, 1])
-def test_a_sorted_lane_stays_its_type(effect):
+# Along the 4 of 30 axes that part the types, a lane of one type cannot show its effect: that leaves 0.37.
+@pytest.mark.parametrize(("effect", "tolerance"), [(0, 0.3), (1, 0.45)])
+def test_a_sorted_lane_stays_its_type(effect, tolerance):
     truth, types, rng = clustered()
     lane = (types == 0) & (rng.random(N_CELLS) < 0.5)
     result = corrected(truth + lane[:, None] * rng.normal(0, effect, WIDTH), lane)
-    assert error(result[lane], truth[lane]) < 0.4
+    assert error(result[lane], truth[lane]) < tolerance
+
+
+def test_a_lane_of_a_rare_type_is_not_drawn_towards_a_common_relative():
+    rng = np.random.default_rng(0)
+    rare = np.arange(1500) < 150
+    values = rng.normal(size=(1500, 80)) * np.where(rare, 1.15, 1)[:, None]
+    values[:, 0] += 6 * rare
+    lane = np.arange(1500) < 75
+    assert corrected(values, lane)[lane, 0].mean() > 5.2
 
 
 def test_a_type_that_one_batch_holds_moves_with_its_batch():

@@ -11,7 +11,7 @@ from mudata import MuData
 from .._fusion.gaussian.evidence import Prior, as_covariance, is_positive_definite
 from .._fusion.gaussian.priors import population_prior
 from .._fusion.gaussian.result import Fusion
-from .._fusion.known.fit import Assay, fuse_assays
+from .._fusion.known.fit import KnownAssay, fuse_assays
 from .._fusion.known.replicates import read_replicates
 from .._runtime.memory import check_fits
 from .._runtime.messages import preview
@@ -70,7 +70,7 @@ def read_prior(data: Data, prior: Any, *, rep: str | None, label: str | None) ->
 
 def _read_assays(
     modalities: Sequence[Modality], *, noise: Any, observation: Any, n_dims: int | None
-) -> list[Assay]:
+) -> list[KnownAssay]:
     """The modalities with their noise and observation matrices, for a state of `n_dims` axes if known."""
     given = {each.name: per_modality(observation, each.name) for each in modalities}
     matrices = {
@@ -113,7 +113,7 @@ def _read_assays(
                 f"A precision matrix for each cell, which the missing values of modality {name!r} call for,",
                 "Set incomplete readings wholly to NaN, or fuse the cells in parts.",
             )
-        assays.append(Assay(name, readings, covariance, matrix))
+        assays.append(KnownAssay(name, readings, covariance, matrix))
     return assays
 
 

@@ -14,7 +14,7 @@ from .replicates import Replicates, pool_readings, replicate_noise
 
 
 @dataclass(frozen=True)
-class Assay:
+class KnownAssay:
     """`readings` of `observation @ state`, each of covariance `noise`, if known."""
 
     name: str
@@ -24,7 +24,7 @@ class Assay:
 
 
 def fuse_assays(
-    assays: Sequence[Assay],
+    assays: Sequence[KnownAssay],
     units: np.ndarray,
     *,
     prior: Prior | None,
@@ -79,7 +79,7 @@ def _standardize(states: np.ndarray) -> np.ndarray:
     return (states - states.mean(axis=0)) / spread
 
 
-def _first_guess(assay: Assay) -> np.ndarray:
+def _first_guess(assay: KnownAssay) -> np.ndarray:
     """Half of the readings' spread, as a start for estimating their noise."""
     whole = assay.readings.sums[assay.readings.counts == 1]
     if not enough_cells(*whole.shape):

@@ -158,7 +158,9 @@ def _sample_batches(
 ) -> dict[str, np.ndarray]:
     """Some cells of each batch; fewer where there are very many batches."""
     present = presence(readings)
-    most = np.clip(constants.JOINT_CELLS // len(members), constants.COARSE_CELLS, constants.MATCHED_CELLS)
+    most = np.clip(
+        constants.JOINT_CELLS // len(members), constants.FEWEST_MATCHED_CELLS, constants.MATCHED_CELLS
+    )
     return {
         name: cells[joint_sample(present[cells], rng.permutation(len(cells)), most)]
         for name, cells in members.items()

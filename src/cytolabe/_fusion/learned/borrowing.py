@@ -11,15 +11,13 @@ import numpy as np
 
 from ..._numerics.neighbors import nearest, neighbor_graph
 from ..._runtime.progress import progress
-from ..._runtime.threads import split
 from ..gaussian.evidence import Evidence
 from . import constants
-from .layout import companions, directions
+from .layout import companions, directions, in_blocks
 
 Locate = Callable[[Sequence[Evidence]], np.ndarray]
 
 _ABSENT = -1
-_CELLS_AT_ONCE = 2**15
 
 
 def add_borrowed(
@@ -47,9 +45,11 @@ def add_borrowed(
             lacking &= ~lent
             alike = locate([_seen_as(anchors[j][lenders], evidence[j], design[j]) for j in shared])
             extra = locate([anchors[j][lenders] for j in np.flatnonzero(lent)]) - alike
-            for rows in progress(split(len(cells), _CELLS_AT_ONCE), "Matching incomplete cells"):
-                own = locate([evidence[j][cells[rows]] for j in shared])
-                points[cells[rows]] += _blend(directions(own), directions(alike), extra)
+            for block in progress(
+                in_blocks(cells, points.shape[1] + constants.LENDERS), "Matching incomplete cells"
+            ):
+                own = locate([evidence[j][block] for j in shared])
+                points[block] += _blend(directions(own), directions(alike), extra)
 
 
 def _seen_as(anchors: Evidence, cells: Evidence, panel: int) -> Evidence:

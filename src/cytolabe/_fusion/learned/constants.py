@@ -41,8 +41,10 @@ NEARLY_CHANCE = 0.85
 
 # Cells of a batch that its shifts are learned from; they are compared with twice as many.
 MATCHED_CELLS = 2000
-# The shift of a whole batch needs fewer cells, and is found in several rounds.
-COARSE_CELLS = 500
+# Where there are hundreds of batches, each gives only this many, which still fix its shift to 5% of a spread.
+FEWEST_MATCHED_CELLS = 500
+# The shift of a whole batch is found between the centres of clusters, in a few rounds.
+COARSE_CLUSTERS = 100
 COARSE_ROUNDS = 4
 # Two cells are a pair if each is among the other's nearest, this many.
 PARTNERS = 10
@@ -50,8 +52,8 @@ PARTNERS = 10
 MATCHING_POWER = 0.7
 # A pair further apart than usual counts less, by this power of the squared distance: it may join two types.
 MISMATCH_DECAY = 5
-# Below this share of the cells' variance, what paired cells have in common could come from a single type.
-CONFIRMING_SHARE = 1 / 3
+# Two different types, laid on each other, agree by up to a third; whole samples by a half to nine tenths.
+CONFIRMING_AGREEMENT = 0.45
 # Two searches that end at the same shift differ by a few percent; one that matches more types, by far more.
 CLEARLY_BETTER = 1.25
 # About the number of cell types in a tissue. Finer states would pair subtypes that only one batch holds.
@@ -72,6 +74,10 @@ ISOLATION_POWER = 6
 # A gap is not trusted along axes on which cells vary more than on average, and more than this many times the
 # usual squared deviation of a state: a make-up that differs by a fifth of their spread would explain it.
 PROTECTED_OVER_SHIFTS = 25
+# Along an axis where one side has this many times the other's variance, the other lacks some cell types.
+WIDER = 2
+# There a shift is dropped if the surplus variance is more than this many times its usual square on an axis.
+UNSHARED_OVER_SHIFTS = 10
 # Spreads are compared within clusters so small that each holds one type, which rescaling leaves in place.
 CLUSTERS = 200
 CELLS_PER_CLUSTER = 20

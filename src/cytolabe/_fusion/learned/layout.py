@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from ..._runtime.settings import settings
 from . import constants
 from .sensor.readings import Readings
 
@@ -38,6 +39,12 @@ def joint_sample(present: np.ndarray, priority: np.ndarray, most: int) -> np.nda
     for one, other in combinations_with_replacement(present[order].T, 2):
         chosen[order[one & other][:most]] = True
     return chosen
+
+
+def in_blocks(cells: np.ndarray, width: int) -> list[np.ndarray]:
+    """The cells in blocks, so that a dozen arrays of this many values for each cell fit in memory."""
+    size = np.clip(settings.memory // (96 * max(width, 1)), 256, 2**14)
+    return [cells[start : start + size] for start in range(0, len(cells), size)]
 
 
 def directions(points: np.ndarray) -> np.ndarray:

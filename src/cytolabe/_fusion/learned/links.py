@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..._numerics.moments import group_means
 from ..._numerics.sampling import SAMPLE_SIZE
-from ..gaussian.evidence import matrix_power
+from ..gaussian.canonical import canonical_pairs
 from . import constants
 from .batches import Batches
 from .layout import presence
@@ -56,15 +56,16 @@ def linked_correlation(sample: np.ndarray, one: np.ndarray, other: np.ndarray, n
         return np.zeros((len(one), len(other)))
     first = slice(len(one))
     second = slice(len(one), None)
-    whiten_left = left @ matrix_power(left.T @ sample[first, first] @ left, -0.5)
-    whiten_right = right @ matrix_power(right.T @ sample[second, second] @ right, -0.5)
-    u, canonical, vt = np.linalg.svd(
-        whiten_left.T @ sample[first, second] @ whiten_right, full_matrices=False
+    pairs = canonical_pairs(
+        left.T @ sample[first, first] @ left,
+        right.T @ sample[second, second] @ right,
+        left.T @ sample[first, second] @ right,
     )
     a = left.shape[1] / n_cells
     b = right.shape[1] / n_cells
     chance = np.sqrt(a * (1 - b)) + np.sqrt(b * (1 - a))
-    return left @ u * np.where(canonical > chance, canonical, 0) @ vt @ right.T
+    real = np.where(pairs.correlations > chance, pairs.correlations, 0)
+    return left @ pairs.left * real @ (right @ pairs.right).T
 
 
 def leading_axes(covariance: np.ndarray, n_cells: int) -> np.ndarray:

@@ -9,18 +9,16 @@ import numpy as np
 
 from ..gaussian.evidence import matrix_power
 from . import constants
-from .layout import companions, presence, side_by_side, spans_of
+from .layout import companions, in_blocks, presence, side_by_side, spans_of
 from .matching import (
-    batch_shift,
     find_centres,
     local_covariances,
+    match_batch,
     squared_distances,
     state_memberships,
     state_shifts,
 )
 from .sensor.readings import Readings
-
-_CELLS_AT_ONCE = 2**13
 
 
 @dataclass(frozen=True)
@@ -67,11 +65,11 @@ def learn_moves(
             values[present[:, viewed].all(axis=1)][:, columns] @ forward for values, present in sides
         )
         enough_cells = min(len(points), len(targets)) >= constants.FEWEST_BATCH_CELLS
-        if not enough_cells or (shift := batch_shift(points, targets, rng)) is None:
+        if not enough_cells or (match := match_batch(points, targets, rng)) is None:
             is_matched = False
             continue
         states = find_centres(points, constants.STATES, rng)
-        shifts = state_shifts(points, targets, shift, states)
+        shifts = state_shifts(points, targets, match, states)
         points -= state_memberships(points, states) @ shifts
         clusters = find_centres(np.vstack([points, targets]), constants.CLUSTERS, rng)
 
@@ -94,8 +92,7 @@ def apply_moves(
     moves: Sequence[Move], readings: Sequence[Readings], cells: np.ndarray, metric: np.ndarray | None
 ) -> None:
     """Move these cells' readings in place, a block at a time."""
-    for start in range(0, len(cells), _CELLS_AT_ONCE):
-        block = cells[start : start + _CELLS_AT_ONCE]
+    for block in in_blocks(cells, constants.CLUSTERS):
         points = _locate([each.pick(block) for each in readings], metric)
         for move, each in zip(moves, readings, strict=True):
             each.values[block] -= state_memberships(points, _project(move.states, metric)) @ move.shifts

@@ -12,8 +12,8 @@ from scipy import special
 
 from ..._numerics.moments import squared_norms
 from ..._numerics.sampling import sample
+from ..gaussian.canonical import canonical_pairs
 from ..gaussian.conflict import DECISIVE_GAIN, NOTABLE_SHARE
-from ..gaussian.evidence import matrix_power
 from . import constants
 from .links import CAUSES, has_signal, leading_axes
 from .sensor.readings import Readings
@@ -66,16 +66,15 @@ def _pair(one: Readings, other: Readings, rng: np.random.Generator) -> Pairing |
 def _canonical_scores(one: np.ndarray, other: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """Both modalities' standardised scores on the axes along which they agree best."""
     rows = sample(len(one), rng)
-    centred = [each - each[rows].mean(axis=0) for each in (one, other)]
-    whitening = []
-    for each in centred:
-        covariance = each[rows].T.astype(np.float64) @ each[rows] / len(rows)
-        axes = leading_axes(covariance, len(rows))
-        whitening.append(axes @ matrix_power(axes.T @ covariance @ axes, -0.5))
-    cross = whitening[0].T @ (centred[0][rows].T @ centred[1][rows]) @ whitening[1]
-    left, strengths, right = np.linalg.svd(cross, full_matrices=False)
-    count = min((strengths > strengths.max(initial=0) / 2).sum(), constants.PAIRING_AXES)
-    return [centred[0] @ (whitening[0] @ left[:, :count]), centred[1] @ (whitening[1] @ right[:count].T)]
+    scores = []
+    for values in (one, other):
+        centred = values - values[rows].mean(axis=0, dtype=np.float64)
+        scores.append(centred @ leading_axes(centred[rows].T @ centred[rows], len(rows)))
+    left, right = (each / each[rows].std(axis=0) for each in scores)
+    pairs = canonical_pairs(np.eye(left.shape[1]), np.eye(right.shape[1]), left[rows].T @ right[rows])
+    strong = pairs.correlations > pairs.correlations.max(initial=0) / 2
+    count = min(strong.sum(), constants.PAIRING_AXES)
+    return [left @ pairs.left[:, :count], right @ pairs.right[:, :count]]
 
 
 def _chances_of_wrong(one: np.ndarray, other: np.ndarray) -> np.ndarray:
