@@ -19,6 +19,7 @@ LEAST_SHARE = 0.02  # of either side at any point, which keeps their log ratio f
 # The position posterior, and the stand-ins that calibrate it.
 NEIGHBOR_SHARE = 0.8  # of a site's profile: a position is a neighbourhood, not one noisy site
 N_TRIALS = 1000  # they give a 90% coverage to within 1%
+N_PARTIAL_TRIALS = 3000  # as closely for a partial sample, whose stand-ins repeat few sites
 SITES_PER_HELD_OUT = 8  # holding out more at a time would thin the neighbourhoods
 SHARPNESS_RANGE = (2, 256)  # from almost flat to a single site, where unrelated points cost 2
 N_SHARPNESSES = 15  # steps of the root of 2

@@ -20,6 +20,7 @@ from ..tissue import Tissue
 from .constants import (
     LOST_TRIAL,
     MOST_NOISE,
+    N_PARTIAL_TRIALS,
     N_SHARPNESSES,
     N_SIMILAR_CELLS,
     N_TRIALS,
@@ -73,6 +74,7 @@ class Positions:
     ) -> None:
         self.sample = sample
         self._origins = origins
+        self._n_trials = N_TRIALS if origins is None else N_PARTIAL_TRIALS
         self._is_format_1 = is_format_1
         self._plan = plan
         self._tissue = tissue
@@ -134,9 +136,9 @@ class Positions:
         posteriors = (self.posterior(each.cells, sharpness, each.profiles) for each in trials)
         return float(np.concatenate([each.row_stats().entropy for each in posteriors]).mean())
 
-    def stand_ins(self, noise_level: float, most: int = N_TRIALS) -> list[Trials]:
+    def stand_ins(self, noise_level: float, most: int | None = None) -> list[Trials]:
         """Held-out sites with noise added, as cells."""
-        each = -(-most // len(self._held_out))
+        each = -(-(most or self._n_trials) // len(self._held_out))
         return [
             Trials(
                 self._reshape(self._points[truth[:each]] + np.float32(noise_level) * noise[:each]),
@@ -166,13 +168,13 @@ class Positions:
         # A partial sample is from few of the sites, so it takes more groups to hold as many of those.
         origins = self._origins
         used_share = 1.0 if origins is None else origins.sum() ** 2 / (origins @ origins) / len(order)
-        wanted = int(np.ceil(N_TRIALS / (2 * size * used_share)))
-        n_groups = min(wanted, len(order) // size)
+        wanted = int(np.ceil(self._n_trials / (2 * size * used_share)))
+        n_groups = min(wanted, len(order) // size, SITES_PER_HELD_OUT)
         fitted = self._reshape(Plan(self.sample, self._plan.site_factors, self._plan.potential).apply(points))
         residuals = self.sample - fitted
         groups = []
         for group in np.split(order[: n_groups * size], n_groups):
-            truth = np.resize(group, -(-N_TRIALS // n_groups))
+            truth = np.resize(group, -(-self._n_trials // n_groups))
             if origins is not None:
                 chances = origins[group] + 1e-12
                 truth = rng.choice(group, len(truth), p=chances / chances.sum())
