@@ -131,7 +131,7 @@ def verdicts(folder: Path) -> None:
         mapped = cyl.tl.map_to_atlas(cells, atlas, copy=True)
         record = mapped.uns["atlas"]
         whole = cyl.tl.map_to_atlas(cells, atlas, partial=False, copy=True) if record["partial"] else mapped
-        scores = ("partial", "held_out_r", "attainable_r", "better_than_shuffled")
+        scores = ("partial", "shuffled_r", "held_out_r", "attainable_r", "better_than_shuffled")
         row = {"data": name, **{score: record[score] for score in scores}}
         row["share"] = record["held_out_r"] / record["attainable_r"]
         row["r with partial=False"] = whole.uns["atlas"]["held_out_r"]

@@ -133,6 +133,16 @@ def test_cells_that_share_a_little_with_the_atlas_are_warned_of(atlas, caplog):
     assert [each.levelname for each in caplog.records if "atlas's own sites" in each.message] == ["WARNING"]
 
 
+def test_cells_that_differ_only_in_depth_do_not_pass():
+    """Both sides have one type, so they share only the effects of depth and of scaling to one total."""
+    one_type = np.tile(PROFILES[0, :30], (N_LAYERS, 1))
+    atlas = section(600, 7, one_type, depth=40)
+    atlas.obsm["spatial"][:, 0] = np.log1p(atlas.X.sum(axis=1))
+    record = cyl.tl.map_to_atlas(section(600, 8, one_type, depth=40), atlas, copy=True).uns["atlas"]
+    assert not record["better_than_shuffled"]
+    assert record["held_out_r"] == pytest.approx(record["shuffled_r"], abs=0.04)
+
+
 @given(st.integers(0, 1000))
 def test_depth_is_regressed_out_by_least_squares(seed):
     rng = np.random.default_rng(seed)

@@ -29,7 +29,7 @@ from .patches import patches
 from .query import Comparison, Query
 from .search import Recipe, best_temperature, choose_recipe, trace_curve
 from .shared_part import SharedPart
-from .verdict import Verdict, judge
+from .verdict import Verdict, judge, shuffle
 
 _TRIALS_BESIDE_TEMPERATURES = 10  # at most: six of other settings, and four for the verdict
 
@@ -176,8 +176,10 @@ def _search(
         temperature = best_temperature(curve)
         sites, tissue = patches(tissue, SITES_FOR_SCORES)
         cells = sample(len(problem.cells), rng, max(SEARCH_SIDE, SEARCH_SIDE**2 // len(tissue.density)))
+        shuffled = shuffle(query.values[cells], order, rng, are_logs=query.depth is not None)
         verdict, plans = judge(
             problem.part(cells, sites),
+            comparison.cost.cell_scaler(shuffled, comparison.site_values)(shuffled),
             temperature,
             recipe.relax,
             folds,

@@ -15,7 +15,7 @@ def report_solve(record: Mapping[str, Any], empty: np.ndarray) -> None:
         logger.warning("%d cells have no expression at all. They are flagged and not placed.", empty.sum())
     if record.get("sampling_error"):
         logger.info(
-            "Cell-site pairs were sampled, which puts sums off by %.1f%%. Pass `tolerance` to use all.",
+            "Cell-site pairs were sampled, which puts sums off by %.2g%%. Pass `tolerance` to use all.",
             100 * record["sampling_error"],
         )
     if not record["converged"]:

@@ -10,19 +10,19 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..._numerics.moments import paired_gain, pearson
-from ..._numerics.sampling import sample
 from ..._transport.plan import Plan
 from ..tissue import Tissue
 from .constants import (
     CHANCE_OF_PASSING,
     DEPTH_DEGREE,
-    JUDGED_CELLS,
     N_SCORED_MARKERS,
     PILOT_TEMPERATURE,
     ROWS_PER_DEPTH_TERM,
 )
 from .folds import Folds, Problem
 from .search import unit_of
+
+_LARGEST_LOG = 30  # beyond, the values are counts that the user left as they were
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Verdict:
 
 def judge(
     problem: Problem,
+    shuffled: np.ndarray,
     temperature: float,
     relax: float,
     folds: Folds,
@@ -52,14 +53,13 @@ def judge(
     cell_depth: np.ndarray | None,
     site_depth: np.ndarray | None,
 ) -> tuple[Verdict, list[Plan]]:
-    """The verdict on these settings, and each fold's plan."""
+    """The verdict on these settings, and each fold's plan; `shuffled` has those cells' scaled markers."""
     problem = replace(problem, measured=without_depth(problem.measured, cell_depth))
     truth = without_depth(problem.sites, site_depth)
     is_scored = np.zeros(truth.shape[1], bool)
-    order = np.argsort(-tissue.coherence(truth))
-    is_scored[order[:N_SCORED_MARKERS]] = True
+    is_scored[np.argsort(-tissue.coherence(truth))[:N_SCORED_MARKERS]] = True
     from_cells, plans = folds.predict(problem, temperature, relax)
-    from_shuffled = folds.predict(_shuffled(problem, order, rng), temperature, 1.0)[0]
+    from_shuffled = folds.predict(replace(problem, cells=shuffled, measured=shuffled), temperature, 1.0)[0]
     from_sites = _from_other_sites(problem, truth, folds, rng)
 
     def score(predicted: np.ndarray) -> np.ndarray:
@@ -79,12 +79,23 @@ def without_depth(values: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
     return centred - terms.astype(np.float32) @ (np.linalg.pinv(terms, 1e-6).astype(np.float32) @ centred)
 
 
-def _shuffled(problem: Problem, order: np.ndarray, rng: np.random.Generator) -> Problem:
-    """Each marker dealt out to some cells anew, which keeps its distribution and nothing else."""
-    problem = problem.part(sample(len(problem.cells), rng, JUDGED_CELLS), np.s_[:])
-    rows = rng.permuted(np.indices(problem.cells.shape)[0], axis=0)[:, np.argsort(order)]
-    cells = np.take_along_axis(problem.cells, rows, axis=0)
-    return replace(problem, cells=cells, measured=np.take_along_axis(problem.measured, rows, axis=0))
+def shuffle(values: np.ndarray, order: np.ndarray, rng: np.random.Generator, *, are_logs: bool) -> np.ndarray:
+    """Deal each marker out to the cells anew, taking the markers in this `order`.
+
+    Counts that were scaled to one total predict each other by that alone, most of all in a small panel. So
+    the shuffled cells' totals are drawn together until they vary no more than the real ones.
+    """
+    rows = rng.permuted(np.indices(values.shape)[0], axis=0)[:, np.argsort(order)]
+    shuffled = np.take_along_axis(values, rows, axis=0)
+    if not are_logs or values.min() < 0 or values.max() > _LARGEST_LOG:
+        return shuffled
+    linear = np.expm1(shuffled)
+    totals = linear.sum(axis=1, dtype=np.float64)
+    real_sd = np.expm1(values).sum(axis=1, dtype=np.float64).std()
+    if totals.std() <= real_sd:
+        return shuffled
+    wanted = totals.mean() + (totals - totals.mean()) * real_sd / totals.std()
+    return np.log1p(linear * (wanted / np.maximum(totals, 1e-12)).astype(np.float32)[:, None])
 
 
 def _from_other_sites(
