@@ -16,7 +16,7 @@ GENES = ["gap1", "dv1", "pair_rule1"]
 
 
 @pytest.fixture(scope="module")
-def _study():
+def study():
     mdata, atlas = cyl.datasets.simulated_embryo(150, n_sites=100, n_markers=20, n_genes=70, n_proteins=8)
     for adata in mdata.mod.values():
         adata.X = sparse.csr_array(adata.X).toarray().astype(np.float32)
@@ -24,8 +24,8 @@ def _study():
 
 
 @pytest.fixture
-def pair(_study):
-    return _study[0]["rna"].copy(), _study[1].copy()
+def pair(study):
+    return study[0]["rna"].copy(), study[1].copy()
 
 
 def per(total, x):
@@ -90,8 +90,8 @@ def test_a_projection_ignores_the_genes_that_were_dropped(pair, form, layer):
 
 
 @pytest.mark.parametrize("modality", ["rna", "protein"])
-def test_a_modalitys_projection_ignores_them_too(_study, modality):
-    mdata, atlas = _study
+def test_a_modalitys_projection_ignores_them_too(study, modality):
+    mdata, atlas = study
     mdata = mapped(mdata, atlas)
     genes = mdata[modality].var_names[:2]
     whole = cyl.tl.project_genes(mdata, atlas, genes=genes, modality=modality).X
@@ -105,8 +105,8 @@ def names(data):
 
 
 @pytest.mark.parametrize("holder", [ad.AnnData, md.MuData])
-def test_a_new_map_removes_what_the_old_one_led_to_and_nothing_else(_study, holder):
-    mdata, atlas = _study
+def test_a_new_map_removes_what_the_old_one_led_to_and_nothing_else(study, holder):
+    mdata, atlas = study
     data = (mdata if holder is md.MuData else mdata["rna"]).copy()
     data.obs["atlas_mass"] = data.obs["atlas_library"] = data.obs["atlas_label_mine"] = 7
     fresh = mapped(data, atlas[:50].copy())

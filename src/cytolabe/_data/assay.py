@@ -38,7 +38,7 @@ class Assay:
     what
         How messages name it.
     holder, gene_symbols
-        The AnnData, or its `raw`, whose `var` names the columns; and the column of names, if the user chose one.
+        The AnnData, or its `raw`, whose `var` names the columns; and the user's column of names, if any.
     matrix
         All of it, normalised as it is read.
     is_gene, informative
@@ -96,7 +96,7 @@ class Assay:
         genes: np.ndarray | None = None,
         may_be_graded: bool = True,
     ) -> "Assay":
-        """The matrix as it is. An earlier fit's `genes` may be given, so that a few cells need not decide them."""
+        """The matrix as it is. Give an earlier fit's `genes`, so that a few cells need not decide them."""
         plain = Matrix(stored)
         is_decided = genes is not None
         if genes is None:
@@ -134,7 +134,7 @@ class Assay:
         )
 
     def normalized(self, normalize: Normalize) -> Self:
-        """With each row scaled to the median count and logged: always, never, or if the values call for it."""
+        """With each row scaled to the median count and logged: always, never, or if the values need it."""
         check_choice("normalize", normalize, ("auto", True, False))
         scale = self.scale
         if normalize is True and scale.kind == "scaled":
@@ -167,13 +167,13 @@ class Assay:
 
     @property
     def failed_sites(self) -> np.ndarray:
-        """Of an atlas: the unmeasured rows, and those of zeros if a typical row has too many genes for that."""
+        """Of an atlas: the unmeasured rows, and rows of zeros if a typical row detects many genes."""
         typical = self.n_detected.sum() / max(np.count_nonzero(self.n_detected), 1)
         return self.unmeasured | (self.empty & (typical >= _FEWEST_DETECTED))
 
     @property
     def depths(self) -> np.ndarray | None:
-        """Each row's total count; of logs whose counts are lost, the genes detected. None if there is no depth."""
+        """Each row's total count, or its genes detected if the counts are lost. None without a depth."""
         if not self.has_depth or not (self.scale.has_counts or self.scale.kind == "logged"):
             return None
         return self.total_counts if self.scale.has_counts else np.where(self.empty, 0.0, self.n_detected)
@@ -198,7 +198,7 @@ class Assay:
         return find_genes(self.holder, genes, self.gene_symbols, self.what)
 
     def find_own(self, genes: Iterable[str]) -> np.ndarray:
-        """`find` for the names by which a fit knows the genes, whichever `gene_symbols` it matched them by."""
+        """`find` for the names by which a fit knows the genes, whatever its `gene_symbols`."""
         return find_genes(self.holder, genes, None, self.what)
 
     def describe(self) -> str:
@@ -216,8 +216,9 @@ class Assay:
         """Return `values`, read from these columns, or refuse NaN and infinities by the genes' names."""
         if (broken := ~np.isfinite(values).all(axis=0)).any():
             raise ValueError(
-                f"{self.what} has NaN or infinite values in the {role} {preview(self.names[columns[broken]])}. "
-                "Remove the rows that hold them, fill them in, or leave these genes out."
+                f"{self.what} has NaN or infinite values in the {role} "
+                f"{preview(self.names[columns[broken]])}. Remove the rows that hold them, fill them in, or "
+                "leave these genes out."
             )
         return values
 

@@ -42,7 +42,7 @@ class Atlas:
         density: str | ArrayLike | None = None,
         what: str = "atlas",
     ) -> "Atlas":
-        """Check the geometry. Sites off the tissue are closed; no matrix is read unless `density` needs it."""
+        """Check the geometry, and close sites off the tissue. Only `density` may need a matrix read."""
         slides, slide_names = slides_of(data, library_key)
         coordinates = coordinates_of(data, spatial_key)
         if isinstance(density, str) and density == "counts" and density not in obs_columns(data):
@@ -67,7 +67,7 @@ class Atlas:
         return self._assays[part.name]
 
     def without(self, failed: np.ndarray) -> "Atlas":
-        """Close the sites at which nothing was measured, so that they are no evidence and receive no cells."""
+        """Close the sites at which nothing was measured: they are no evidence, and receive no cells."""
         density = np.where(failed, 0, self.tissue.density)
         if not density.any():
             raise ValueError("Every site that `density` leaves open is empty in the atlas. Open some others.")
@@ -107,6 +107,7 @@ def per_site(atlas: Data, given: str | ArrayLike | None, name: str) -> np.ndarra
 
 def on_sites(atlas: AnnData, values: np.ndarray | None, var: pd.DataFrame) -> AnnData:
     """Values at the sites, with copies of the atlas's `obs`, `obsm` and image."""
-    uns = {key: deepcopy(atlas.uns[key]) for key in ("spatial", "spatialdata_attrs", "orientation") if key in atlas.uns}
+    for_drawing = ("spatial", "spatialdata_attrs", "orientation")
+    uns = {key: deepcopy(atlas.uns[key]) for key in for_drawing if key in atlas.uns}
     obsm = {name: value.compute() if is_dask(value) else value.copy() for name, value in atlas.obsm.items()}
     return AnnData(values, obs=atlas.obs.copy(), var=var, obsm=obsm, uns=uns)

@@ -36,7 +36,7 @@ def read_counts(
 
 
 def counts_behind(assay: Assay, adata: AnnData, groups: np.ndarray | None = None) -> Assay | None:
-    """`assay` if it holds counts; else the usual layers or `raw` if they do; else whichever can give them back."""
+    """The first of `assay`, the usual layers and `raw` that holds counts, or else can give them back."""
     if assay.scale.kind == "counts":
         return assay
     candidates = [assay]

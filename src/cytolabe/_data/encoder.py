@@ -133,7 +133,7 @@ class Encoder:
     weights: np.ndarray
 
     def encode(self, data: Data, totals: Mapping[str, Totals] | None = None) -> Encoded:
-        """Read and scale the markers as the fit did. `totals` are those stored when these cells were mapped."""
+        """Read and scale the markers as the fit did. `totals` were stored when the cells were mapped."""
         found = {}
         for name, panel in self.panels.items():
             part = find_part(data, name, self.seen[name].layer)

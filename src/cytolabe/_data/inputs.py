@@ -53,7 +53,7 @@ class Inputs:
 
 
 class _Pair(NamedTuple):
-    """An assay of the cells, the atlas's assay that it is compared with, and the options of `read_markers`."""
+    """An assay of the cells, its counterpart in the atlas, and the options of `read_markers`."""
 
     part: Part
     cells: Assay

@@ -78,7 +78,7 @@ def read_markers(
     weights: Weights | None = None,
     among: np.ndarray | None = None,
 ) -> Markers:
-    """Match names, drop what cannot be evidence, and read the cells' `rows`. `among` masks the atlas's genes."""
+    """Match names, drop what is no evidence, and read the cells' `rows`. `among` masks atlas genes."""
     cell_column = match_genes(cells, sites)
     if (cell_column < 0).all():
         raise no_overlap(cells.names, sites.names)
@@ -89,7 +89,8 @@ def read_markers(
     unmatched = asked[cell_column[asked] < 0]
     if markers is not None and len(unmatched):
         raise KeyError(
-            f"The cells have no single gene named {preview(sites.names[unmatched])}. Remove these from `markers`."
+            f"The cells have no single gene named {preview(sites.names[unmatched])}. "
+            "Remove these from `markers`."
         )
 
     shared = asked[(cell_column[asked] >= 0) & (weight[asked] > 0)]

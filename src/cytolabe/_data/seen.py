@@ -58,7 +58,7 @@ class Seen:
         return cls(layer, assay.scale, names[assay.informative], shares, names[left_out], target), totals
 
     def for_encoding(self, adata: AnnData, what: str, totals: Totals) -> Assay:
-        """The values that the fit would have seen in these cells, or an error that says why there are none."""
+        """The values that the fit would have seen in these cells, or an error that says why not."""
         assay, coverage = self._survey(adata, self.layer, what, totals)
         scale = assay.scale.converted_to(self.scale, what, coverage=coverage)
         return self._normalized(assay, scale, coverage, totals) if scale.target else assay
@@ -76,8 +76,9 @@ class Seen:
             return assay.normalized(normalize)
         if not self.count_target:
             raise ValueError(
-                f"Genes were dropped from {what} after mapping, and the map saw no counts, so the cells' totals "
-                "are lost. Normalise before dropping genes, or map with the counts in a layer named 'counts'."
+                f"Genes were dropped from {what} after mapping, and the map saw no counts, so the cells' "
+                "totals are lost. Normalise before dropping genes, or map with the counts in a layer named "
+                "'counts'."
             )
         return self._normalized(assay, replace(scale, target=self.count_target), coverage, totals)
 
@@ -116,8 +117,8 @@ class Seen:
             return replace(assay.on_scale(scale, known), empty=known == 0, totals=known)
         if coverage < _LEAST_COVERAGE:
             raise ValueError(
-                f"{assay.what} lacks genes that held {1 - coverage:.0%} of the counts when the fit was made, so "
-                "its cells cannot be normalised as those were. Pass the cells with all of their genes."
+                f"{assay.what} lacks genes that held {1 - coverage:.0%} of the counts when the fit was made, "
+                "so its cells cannot be normalised as those were. Pass the cells with all of their genes."
             )
         return assay.on_scale(scale, assay.linear_totals() / coverage)
 

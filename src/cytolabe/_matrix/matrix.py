@@ -171,7 +171,7 @@ def map_together(
     per_row: Sequence[Sequence[Any]] = (),
     description: str = "Reading",
 ) -> Iterator[tuple[int, slice, Result]]:
-    """`Matrix.map` of each matrix, with its index, its function and its `per_row`. Views of one store share a pass."""
+    """`Matrix.map` of each matrix with its own function and `per_row`. Views of one store share a pass."""
     for stored in {id(matrix.stored): matrix.stored for matrix in matrices}.values():
         group = [index for index, matrix in enumerate(matrices) if matrix.stored is stored]
         jobs = [

@@ -1,4 +1,4 @@
-"""Columns whose values show that they are not measurements of a gene: annotations, and zeros that fill gaps."""
+"""Columns whose values show that they measure no gene: annotations, and zeros that fill gaps."""
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ _LIKELY_DETECTIONS = 3
 
 
 def annotation_columns(sample: Block) -> np.ndarray:
-    """Columns that every row has, and that are either the only fractions among counts, or dwarf all the rest."""
+    """Columns that every row has, and that are the only fractions among counts or dwarf all the rest."""
     values = np.nan_to_num(stored_values(sample), posinf=0, neginf=0)
     n_detected = with_values(sample, values != 0).sum(axis=0)
     n_rows = int(np.count_nonzero(with_values(sample, values != 0).sum(axis=1)))

@@ -30,9 +30,9 @@ class Scale:
     Attributes
     ----------
     kind
-        `"counts"` are whole numbers of molecules or reads. `"linear"` values are in proportion to counts within
-        each row, and `"logged"` ones are `log(1 + linear)`. `"scaled"` values go below 0. `"graded"` ones are
-        stains or intensities, whose total is no depth.
+        `"counts"` are whole numbers of molecules or reads. `"linear"` values are in proportion to counts
+        within each row, and `"logged"` ones are `log(1 + linear)`. `"scaled"` values go below 0. `"graded"`
+        ones are stains or intensities, whose total is no depth.
     total, has_fixed_total
         A typical row's sum, with any log undone; and whether every row was scaled to it.
     base
@@ -44,7 +44,7 @@ class Scale:
     is_mixed
         Some rows are logged, and others are still counts.
     target, target_base
-        The method uses logs to this base of rows scaled to this total. A target of 0 leaves values as they are.
+        The method uses logs to this base of rows scaled to this total. A target of 0 changes nothing.
     """
 
     kind: ScaleKind = "unknown"

@@ -15,5 +15,5 @@ def pattern_assay(
 
 
 def holds_shares(sites: AnnData) -> bool:
-    """Whether the columns are the cell types of `deconvolve`, which has written this column in every release."""
+    """Whether the columns are the cell types of `deconvolve`, which writes this column in every format."""
     return "n_reference_cells" in sites.var.columns

@@ -53,7 +53,7 @@ def color_limits(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def expression_limits(
     values: np.ndarray, reliability: np.ndarray | float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`color_limits` that do not blow up a slight difference: they span at least a doubling, and more for noise."""
+    """`color_limits` that span at least a doubling, and more for noise, so that flat looks flat."""
     low, high = color_limits(values)
     low = np.where(low > 0, np.minimum(low, high / 2), low)
     return low, low + (high - low) / np.sqrt(np.maximum(reliability, _LEAST_RELIABILITY))

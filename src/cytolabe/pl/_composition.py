@@ -26,8 +26,8 @@ def read_shares(sites: AnnData, layer: str | None) -> np.ndarray:
     shares = matrix.dense() if sites.n_vars <= _MOST_TYPES else None
     if shares is None or (shares < 0).any() or (np.abs(shares.sum(axis=1) - 1) > 1e-2).any():
         raise ValueError(
-            "Name the genes or the columns of `obs` to draw. Without any, `sites` must hold shares that sum to "
-            "1, as the result of `deconvolve` does."
+            "Name the genes or the columns of `obs` to draw. Without any, `sites` must hold shares that sum "
+            "to 1, as the result of `deconvolve` does."
         )
     return shares
 

@@ -31,7 +31,7 @@ class Pattern(NamedTuple):
 def read_patterns(
     sites: AnnData, names: pd.Index, measured: AnnData | None, layer: str | None, gene_symbols: str | None
 ) -> list[list[Pattern]]:
-    """For each name, its pattern in `sites`; and before that the `measured` one, if the atlas has the gene."""
+    """For each name, the `measured` pattern if the atlas has the gene, then its pattern in `sites`."""
     is_column = names.isin(sites.obs.columns) & ~names.isin(spellings(sites, gene_symbols, "sites")[0])
     genes = iter(
         _read_genes(sites, names[~is_column], measured, layer, gene_symbols) if not is_column.all() else ()

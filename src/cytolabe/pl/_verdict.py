@@ -51,8 +51,8 @@ def verdict(adata: Data, *, atlas_key: str = "atlas", ax: Sequence[Axes] | None 
     record = stored.record
     if not np.isfinite(record.get("attainable_r", np.nan)):
         raise ValueError(
-            "This map has no verdict. Run `cytolabe.tl.map_to_atlas` with temperature='auto' and at least two "
-            "markers."
+            "This map has no verdict. Run `cytolabe.tl.map_to_atlas` with temperature='auto' and at least "
+            "two markers."
         )
     scores, markers, tissue, cells = make_panels(ax, 4, (4.2, 3.2), n_columns=2)
     _draw_scores(scores, record)

@@ -71,8 +71,8 @@ def virtual_embryo(
     sites
         The result of `project_genes` or of `deconvolve`, or an atlas.
     genes
-        Genes, cell types of `deconvolve`, or columns of `obs` such as labels; a panel for each. Left out, each
-        spot of `deconvolve` is drawn as a pie.
+        Genes, cell types of `deconvolve`, or columns of `obs` such as labels; a panel for each. Left out,
+        each spot of `deconvolve` is drawn as a pie.
     measured
         An atlas whose own patterns go to the left of the predicted ones, with their correlation. A gene that
         it lacks is drawn alone.
