@@ -15,6 +15,7 @@ from .._data.encoder import Encoded, Encoder
 from .._data.modalities import Data
 from .._data.parts import Part
 from .._data.seen import Totals
+from .._numerics.moments import squared_norms
 from .._runtime.memory import check_fits
 from .._runtime.options import check_choice
 from .._spatial.cells.match import Landmarks
@@ -89,6 +90,21 @@ class StoredMap:
             np.ascontiguousarray(x[:, :width]) for x in (self.plan.cell_factors, self.plan.site_factors)
         )
         return replace(self.plan, cell_factors=cells, site_factors=sites)
+
+    def plan_of_markers(self, used: np.ndarray, cells: np.ndarray, empty: np.ndarray) -> Plan:
+        """The plan of points made from the `used` markers alone, with the sites' prior as it was solved."""
+        plan = self.plain_plan
+        temperature = self.record["temperature"]
+        points = plan.site_points(temperature)
+        markers = points[:, -len(used) :]  # any factors of the structure term come first
+        kept = self.cost.reshape(markers.compress(used, axis=1))
+        return replace(
+            plan,
+            cell_factors=cells,
+            site_factors=kept * np.float32(2 / temperature),
+            potential=plan.potential + (squared_norms(points) - squared_norms(kept)) / temperature,
+            cell_mass=None if plan.cell_mass is None else plan.cell_mass[~empty],
+        )
 
     def encoder(self, *, as_measured: bool = False) -> Encoder:
         """What made the cells' points; `as_measured` leaves out any denoising."""

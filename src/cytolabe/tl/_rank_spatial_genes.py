@@ -1,17 +1,13 @@
 """Find genes with a pattern."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.stats import false_discovery_control
 
 from .._data.modalities import Data
 from .._data.parts import find_part
 from .._data.seen import own_names
-from .._numerics.moments import squared_norms
 from .._spatial.genes.permutation_test import depth_bins, pattern_basis, permutation_test, permutations
-from .._store.map import StoredMap, read_map, write_ranking
-from .._transport.plan import Plan
+from .._store.map import read_map, write_ranking
 
 _N_FOLDS = 5
 _LEAST_SMOOTHING = 0.7
@@ -93,7 +89,7 @@ def rank_spatial_genes(
     for fold in np.unique(gene_fold):
         if (used := marker_fold != fold).any():
             genes = np.flatnonzero(gene_fold == fold)
-            plan = _plan_on(used, stored, encoder.points(encoded.scaled, used), encoded.empty)
+            plan = stored.plan_of_markers(used, encoder.points(encoded.scaled, used), encoded.empty)
             basis = pattern_basis(plan.select(cells), smoother, bins, generator)
             tiles = assay.matrix.select(rows, genes).tiles()
             scores[genes], p_values[genes] = permutation_test(basis, orders, tiles, len(genes))
@@ -101,19 +97,3 @@ def rank_spatial_genes(
     tested = np.isfinite(p_values)
     q_values[tested] = false_discovery_control(p_values[tested])
     write_ranking(adata, atlas_key, part.name, scores, p_values, q_values)
-
-
-def _plan_on(used: np.ndarray, stored: StoredMap, cells: np.ndarray, empty: np.ndarray) -> Plan:
-    """The plan of points made from some of the markers, with the sites' prior as it was solved."""
-    plan = stored.plain_plan
-    temperature = stored.record["temperature"]
-    points = plan.site_points(temperature)
-    markers = points[:, -len(used) :]  # any factors of the structure term come first
-    kept = stored.cost.reshape(markers.compress(used, axis=1))
-    return replace(
-        plan,
-        cell_factors=cells,
-        site_factors=kept * np.float32(2 / temperature),
-        potential=plan.potential + (squared_norms(points) - squared_norms(kept)) / temperature,
-        cell_mass=None if plan.cell_mass is None else plan.cell_mass[~empty],
-    )
