@@ -132,3 +132,28 @@ def test_few_genes_are_refused_and_few_cells_flagged(mixtures, caplog):
     spots.X[3, 7] = np.nan
     with pytest.raises(ValueError, match="NaN or infinite values in the genes '7'"):
         cyl.tl.deconvolve(cells, spots, "type")
+
+
+def test_a_table_of_mean_profiles_gives_the_result_of_its_cells(mixtures):
+    cells, spots, *_ = mixtures
+    cells = cells[(cells.obs["type"] != "b").to_numpy() | (np.arange(600) % 4 == 0)]
+    means = ad.AnnData(cells.to_df().groupby(cells.obs["type"].dropna().astype(str)).mean())
+    means.obs["type"] = means.obs_names
+    difference = cyl.tl.deconvolve(means, spots, "type").X - cyl.tl.deconvolve(cells, spots, "type").X
+    assert np.abs(difference).mean() < 0.01
+
+
+def test_each_types_expression_is_its_part_of_the_counts(mixtures, tmp_path, little_memory):
+    cells, spots, truth, profiles = mixtures
+    cyl.tl.deconvolve(cells, spots, "type").write_h5ad(tmp_path / "shares.h5ad")
+    shares = ad.read_h5ad(tmp_path / "shares.h5ad")
+    parts = [cyl.get.type_expression(shares, spots, name).to_df() for name in shares.var_names]
+    np.testing.assert_allclose(sum(parts), spots.to_df()[parts[0].columns], rtol=1e-4)
+    true_part = spots.X * np.outer(truth[:, 0], profiles[0]) / (truth @ profiles)
+    assert np.corrcoef(parts[0].to_numpy().ravel(), true_part.ravel())[0, 1] > 0.98
+    some = cyl.get.type_expression(shares[:9], spots[:9], "b", genes=["7", "3"])
+    np.testing.assert_allclose(some.to_df(), parts[1][["7", "3"]][:9], rtol=1e-5)
+    with pytest.raises(ValueError, match="different spots"):
+        cyl.get.type_expression(shares, spots[::-1], "b")
+    with pytest.raises(ValueError, match="all of its types"):
+        cyl.get.type_expression(shares[:, :2], spots, "b")

@@ -104,7 +104,8 @@ def test_whole_number_ids_are_labels(mapped, key, ids):
 
 
 @pytest.mark.parametrize(
-    ("key", "mean"), [("total_counts", 900), ("n_cells", 3), ("nFeature_RNA", 9), ("x", 200)]
+    ("key", "mean"),
+    [("total_counts", 900), ("n_cells", 3), ("cluster_size", 3), ("nFeature_RNA", 9), ("x", 200)],
 )
 def test_whole_number_quantities_are_averaged(mapped, key, mean):
     adata, atlas = mapped

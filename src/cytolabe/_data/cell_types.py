@@ -27,8 +27,8 @@ class SharedCounts:
     ----------
     cells, types
         The counts of the cells that have a label, and each one's type.
-    names, totals
-        Each type's label, and its sum of each gene.
+    names, totals, n_cells
+        Each type's label, its sum of each gene, and the number of cells in that sum.
     sites, site_rows, site_columns
         The counts of the sites that were measured, and where these are in the atlas's matrix.
     """
@@ -37,6 +37,7 @@ class SharedCounts:
     types: np.ndarray
     names: pd.Index
     totals: np.ndarray
+    n_cells: np.ndarray
     sites: Matrix
     site_rows: np.ndarray
     site_columns: np.ndarray
@@ -72,6 +73,7 @@ class SharedCounts:
             types,
             present.categories,
             totals[:, genes],
+            _cells_behind(cells, cell_rows, types),
             site_counts.select(columns=genes),
             site_rows,
             shared[genes],
@@ -82,16 +84,11 @@ class SharedCounts:
         """For the model of counts."""
         return len(self.site_columns) >= constants.FEWEST_GENES
 
-    @property
-    def n_cells(self) -> np.ndarray:
-        """Of each type."""
-        return np.bincount(self.types)
-
     def for_model(self, rng: np.random.Generator) -> tuple[CountReference, Matrix, np.ndarray]:
         """On the telling genes: the reference; and the sites that have any of them, with their rows."""
         genes = telling_genes(self.totals)
         reference = CountReference.fit(
-            self.totals[:, genes], self.cells.select(columns=genes), self.types, rng
+            self.totals[:, genes], self.n_cells, self.cells.select(columns=genes), self.types, rng
         )
         sites = self.sites.select(columns=genes)
         has_counts = np.concatenate([totals > 0 for _, totals in sites.map(row_totals)])
@@ -141,3 +138,11 @@ def flag_few_cells(names: pd.Index, n_cells: np.ndarray) -> np.ndarray:
             constants.FEWEST_CELLS,
         )
     return few
+
+
+def _cells_behind(cells: Assay, rows: np.ndarray, types: np.ndarray) -> np.ndarray:
+    """Each type's number of cells. In a table of mean profiles, a row's counts are those of all its cells."""
+    n_rows = np.bincount(types)
+    if n_rows.max() > 1:
+        return n_rows
+    return np.bincount(types, cells.total_counts[rows] / cells.linear_totals()[rows])

@@ -8,9 +8,7 @@ import pandas as pd
 from .._runtime.messages import logger
 
 # Whole numbers alone cannot tell cluster 7 from 7 cells, so the words of a column's name come first.
-_QUANTITY_WORDS = re.compile(
-    r"n|num|number|counts?|totals?|sum|umis?|reads|depth|area|volume|size|age|detected"
-)
+_QUANTITY_WORDS = re.compile(r"counts?|totals?|sum|umis?|reads|depth|area|volume|size|age|detected")
 _LABEL_WORDS = re.compile(
     r"(sub)?(clusters?|class|types?)|leiden|louvain|kmeans|labels?|ids?|domain|niche|region"
 )
@@ -36,12 +34,11 @@ def as_labels(column: pd.Series, key: str) -> pd.Categorical | None:
 
 def _are_ids(values: np.ndarray, key: str) -> bool:
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", key)]
-    if any(_QUANTITY_WORDS.fullmatch(word) for word in words[:1]):
+    if words[:1] in (["n"], ["num"], ["number"]):
         return False
-    if any(_LABEL_WORDS.fullmatch(word) for word in words):
-        return True
-    if any(_QUANTITY_WORDS.fullmatch(word) for word in words):
-        return False
+    for word in reversed(words):  # the last word says what the column is: a cluster's size, a size's class
+        if _LABEL_WORDS.fullmatch(word) or _QUANTITY_WORDS.fullmatch(word):
+            return bool(_LABEL_WORDS.fullmatch(word))
     # Clusters are few and each is repeated, while a quantity's tails hold values that occur once.
     _, repeats = np.unique(values, return_counts=True)
     return len(repeats) <= max(_FEWEST_LABELS_ALLOWED, 2 * len(values) ** 0.5) and 10 * (

@@ -37,7 +37,10 @@ def composition_on_sites(
         result[rows] = values
         return result
 
-    columns = {"n_reference_cells": shared.n_cells, "few_cells": flag_few_cells(shared.names, shared.n_cells)}
+    columns = {
+        "n_reference_cells": np.maximum(shared.n_cells.round(), 1).astype(int),
+        "few_cells": flag_few_cells(shared.names, shared.n_cells),
+    }
     result = on_sites(
         atlas, filled(found.cells), pd.DataFrame(columns, index=[str(name) for name in shared.names])
     )

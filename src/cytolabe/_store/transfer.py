@@ -85,17 +85,18 @@ def _site_types(
         raise _all_missing(key, "sites")
     if shared := counts_of_a_map(stored.data, atlas, labels, stored.record):
         names = shared.names
-        types = shared.types
+        n_cells = shared.n_cells
         reference, counts, sites = shared.for_model(rng)
         found = label_counts(reference, counts, stored.sites.slides[sites], rng)
     else:
         present = labels[cells].remove_unused_categories()
         names = present.categories
         types = present.codes.astype(int)
+        n_cells = np.bincount(types)
         sites = np.flatnonzero(np.isfinite(stored.plan.potential))
         site_points = stored.plain_plan.site_points(stored.record["temperature"])[sites]
         found = label_points(stored.plain_plan.cell_factors[cells], types, site_points, rng)
-    flag_few_cells(names, np.bincount(types))
+    flag_few_cells(names, n_cells)
     if n_unknown := np.count_nonzero(found.known < 0.5):
         logger.info(
             "%d sites fit none of the types in obs[%r], and are left without a label.", n_unknown, key

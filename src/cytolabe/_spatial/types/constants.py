@@ -24,7 +24,7 @@ PRIOR_SITES = 1.0  # of each type alike, so that the reference's make-up has no 
 
 # Sites as single cells
 
-LEAST_PURITY = 0.7  # the mean share of a site's main type: mostly above 0.75 for cells, below 0.65 for spots
+LEAST_PURITY = 0.75  # the mean share of a site's main type: 0.76-0.95 for cells, and 0.35-0.74 for spots
 PURITY_ROUNDS = 20  # of the fit that measures it
 LABEL_ROUNDS = 10
 BURST = 5.0  # counts of one gene in one cell, beyond which more say little: transcription comes in bursts
@@ -44,9 +44,11 @@ STEPS_PER_ROUND = 3
 FINAL_STEPS = 40
 EVEN_START = 0.1  # of a spot's first guess; a type that the sample missed could not rise from 0
 MOMENTUM = 0.8  # of each step, carried into the next, since plain steps are slow to separate like types
-SHARED_EXCESS = 5.0  # variance beyond counting noise weighs this much more, as a cell's genes err together
+# A cell's genes err together, so several counts make one observation: 1 and this many times the standard
+# deviation beyond counting noise. In proportion to the variance, noisy assays would lose true types.
+SHARED_EXCESS = 4.0
 MOST_DISPERSION = 20.0  # of one gene in that measure, so that a few wild genes do not set it
-SPARSITY = 0.15  # the Dirichlet weight of each type in a spot; below 1, a spot holds few types
+SPARSITY = 0.1  # the Dirichlet weight of each type in a spot; below 1, a spot holds few types
 ERROR_FACTOR = 2.0  # halves of the genes share their cells, and show about half of the true error
 SUBTYPE_PRIOR = 3.0  # observations that pull a spot's mix of a type's subtypes to the reference's
 

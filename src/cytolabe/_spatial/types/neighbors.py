@@ -8,8 +8,8 @@ from scipy import sparse
 
 from ..._numerics.neighbors import nearest, neighbor_graph
 from ..._numerics.pca import pca
+from ..._transport.cost import to_unit_rows
 from . import constants
-from .subtypes import unit_rows
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class SectionAxes:
     def points(self, features: np.ndarray) -> np.ndarray:
         """Shallow counts lie nearer the mean, so only the direction counts, unless the axes are few."""
         scores = (features - self.mean) @ self.axes
-        return unit_rows(scores) if scores.shape[1] >= constants.FEWEST_GENES else scores
+        return to_unit_rows(scores) if scores.shape[1] >= constants.FEWEST_GENES else scores
 
 
 def averager(voters: np.ndarray, points: np.ndarray) -> sparse.csr_array:

@@ -52,8 +52,15 @@ class CountReference(Reference):
     sizes: np.ndarray
 
     @classmethod
-    def fit(cls, totals: np.ndarray, cells: Matrix, types: np.ndarray, rng: np.random.Generator) -> Self:
-        """From the types' `totals` of each gene, and the cells' counts, of which a sample is read."""
+    def fit(
+        cls,
+        totals: np.ndarray,
+        n_cells: np.ndarray,
+        cells: Matrix,
+        types: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Self:
+        """From each type's `totals` over its `n_cells`, and from a sample of the cells' counts."""
         rows = sample_types(types, rng)
         sampled = cells.select(rows).read()
         ratios = []
@@ -73,7 +80,7 @@ class CountReference(Reference):
         dispersions = np.maximum(excess / np.maximum(sampled.sum(axis=0), 1), 1)
         of_subtypes = types_of(weights)
         profiles = proportions(np.vstack(ratios) * shrunk_profiles(totals, dispersions)[of_subtypes])
-        sizes = (totals.sum(axis=1) + 1) / np.bincount(types)
+        sizes = (totals.sum(axis=1) + 1) / n_cells
         return cls(
             profiles.astype(np.float32),
             of_subtypes,

@@ -49,7 +49,9 @@ class SpotModel:
             amounts = model._improve(counts, section.profiles, amounts, constants.STEPS_PER_ROUND)
             dispersions = section.dispersions(counts, amounts)
             excess = float(np.minimum(dispersions, constants.MOST_DISPERSION).mean()) - 1
-            model = cls(section.refitted(counts, amounts, dispersions), 1 + constants.SHARED_EXCESS * excess)
+            model = cls(
+                section.refitted(counts, amounts, dispersions), 1 + constants.SHARED_EXCESS * excess**0.5
+            )
         return model
 
     def with_errors(self, counts: np.ndarray) -> Self:

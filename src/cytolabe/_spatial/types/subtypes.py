@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._numerics.pca import pca
+from ..._transport.cost import to_unit_rows
 from . import constants
 
 
@@ -20,11 +21,11 @@ def split_type(deviations: np.ndarray, rng: np.random.Generator) -> list[Split]:
 
     Averaging the other half over those members leaves no trace of clusters that were only noise.
     """
-    directions = unit_rows(deviations - deviations.mean(axis=0))
+    directions = to_unit_rows(deviations - deviations.mean(axis=0))
     scores = pca(directions.T, constants.SUBTYPE_AXES, rng, center=False).vectors
     closeness = np.hstack([scores, -scores])
     for _ in range(constants.SUBTYPE_STEPS):
-        centres = unit_rows(_closest(closeness).T @ directions)
+        centres = to_unit_rows(_closest(closeness).T @ directions)
         closeness = directions @ centres.T
     half = alternate(directions.var(axis=0))
     return [Split(_closest(directions[:, seen] @ centres[:, seen].T), ~seen) for seen in (half, ~half)]
@@ -41,11 +42,6 @@ def alternate(sizes: np.ndarray) -> np.ndarray:
     half = np.zeros(len(sizes), bool)
     half[np.argsort(-sizes, kind="stable")[::2]] = True
     return half
-
-
-def unit_rows(values: np.ndarray) -> np.ndarray:
-    """Rows of length 1; a row of zeros stays as it is."""
-    return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-12)
 
 
 def _closest(closeness: np.ndarray) -> np.ndarray:
