@@ -188,3 +188,14 @@ def test_the_blend_is_saved_and_a_map_without_one_gives_the_plain_mean(section, 
     plain = cyl.tl.project_genes(cells, atlas, genes=unseen, correct=False).X
     np.testing.assert_allclose(cyl.tl.project_genes(again, atlas, genes=unseen).X, plain, atol=1e-6)
     assert abs(plain - expected).max() > 0.05
+
+
+@pytest.mark.parametrize("cost", ["correlation", "quantile", "sqeuclidean"])
+def test_two_markers_at_a_few_sites_still_give_a_gradient(cost):
+    rng = np.random.default_rng(0)
+    along = rng.random(200)
+    zones = np.linspace(0, 1, 7)
+    adata = ad.AnnData(np.column_stack([along, -along, along]) + rng.normal(0, 0.1, (200, 3)))
+    atlas = ad.AnnData(np.column_stack([zones, -zones]), obsm={"spatial": zones[:, None]})
+    cyl.tl.map_to_atlas(adata, atlas, cost=cost)
+    np.testing.assert_allclose(cyl.tl.project_genes(adata, atlas, genes="2").X.ravel(), zones, atol=0.15)

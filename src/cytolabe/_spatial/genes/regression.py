@@ -5,6 +5,7 @@ regression needs only sums over cells, and its cost is linear in both sides.
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy import linalg
@@ -118,7 +119,7 @@ class MarkerRegression:
 
         with all_cores() as threads:
             rounds = threads.rounds(split(len(cells), _ROWS_AT_ONCE))
-            sums = sum(part for group in rounds for part in threads.map(moments, group))
+            sums = reduce(np.add, (part for group in rounds for part in threads.map(moments, group)))
             total_mass = sums[-1, -1]
             shift = sums[-1, :-1] / total_mass
             gram = sums[:-1, :-1] - total_mass * np.outer(shift, shift)
