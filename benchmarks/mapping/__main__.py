@@ -3,7 +3,7 @@
 from functools import partial
 
 from ..measure import command_line
-from . import accuracy, conclusions, speed, spots
+from . import accuracy, conclusions, labels, speed, spots
 from .predictors import PREDICTORS
 
 PARTS = {
@@ -22,6 +22,8 @@ PARTS = {
     "panels": conclusions.marker_panels,
     "information": conclusions.information,
     "two-assays": conclusions.two_assays,
+    "labels": labels.accuracy,
+    "type-constants": labels.constants,
     "spots": spots.composition,
     **{method: partial(accuracy.peer, method) for method in PREDICTORS},
 }
