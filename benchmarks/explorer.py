@@ -1,6 +1,5 @@
 """The explorer's size, error and speed: `python -m benchmarks.explorer`. It needs `chromium` on the PATH."""
 
-import argparse
 import base64
 import shutil
 from pathlib import Path
@@ -14,8 +13,12 @@ from playwright.sync_api import Browser, Page, sync_playwright
 import cytolabe as cyl
 
 from .mapping.data import load, xenium
-from .measure import best_time, show
+from .measure import best_time, command_line, show
 
+TISSUES = {
+    "fly": lambda folder: load(folder, "fly"),
+    "xenium": lambda folder: xenium(folder, np.s_[0::12], np.s_[1::4]),
+}
 # Milliseconds from now, or from the start of loading, until an element is no longer busy.
 UNTIL_READY = """
 window.untilReady = (id, start = performance.now()) => new Promise((resolve) => {
@@ -26,9 +29,9 @@ window.untilReady = (id, start = performance.now()) => new Promise((resolve) => 
 window.opened = untilReady("stage", 0);
 """
 SWITCH = """async (gene) => {
-    const { choose } = await import("explorer/state.js");
+    const { update } = await import("explorer/state.js");
     const times = Promise.all([untilReady("stage"), untilReady("similar")]);
-    choose(gene, false);
+    update({ genes: [gene] });
     return times;
 }"""
 DECODE = """async (genes) => {
@@ -70,15 +73,13 @@ def measure(browser: Browser, projected: ad.AnnData, atlas: ad.AnnData, path: Pa
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the published data")
-    folder, rows = parser.parse_args().data, []
-    cyl.settings.progress = False
-    tissues = {"fly": load(folder, "fly"), "xenium": xenium(folder, np.s_[0::12], np.s_[1::4])}
+    arguments = command_line(TISSUES, __doc__).parse_args()
+    rows = []
     with sync_playwright() as playwright, TemporaryDirectory() as scratch:
         chromium = shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
-        for name, (adata, atlas) in tissues.items():
+        for name in arguments.parts:
+            adata, atlas = TISSUES[name](arguments.data)
             cyl.tl.map_to_atlas(adata, atlas)
             for smooth in ("auto", 0):
                 projected = cyl.tl.project_genes(adata, atlas, smooth=smooth)

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import zlib
+from importlib.metadata import distribution
 
 import anndata as ad
 import dask.array as da
@@ -28,7 +29,8 @@ def read_back(path):
     found = re.findall(r'id="part-(\w+)">([^<]*)<', path.read_text("utf-8"))
     parts = {name: zlib.decompress(base64.b64decode(text)) for name, text in found if name != "library"}
     contents = json.loads(parts["contents"])
-    packed, n_sites = contents["predicted"], len(contents["tissue"]["names"])
+    packed = contents["predicted"]
+    n_sites = len(contents["tissue"]["names"])
     rank = len(packed["units"])
 
     def integers(number, *shape):
@@ -36,7 +38,8 @@ def read_back(path):
         codes = sum(plane.astype(np.int64) * 256**k for k, plane in enumerate(planes))
         return np.where(codes % 2, -(codes + 1) // 2, codes // 2)
 
-    basis, steps = integers(packed["basis"], rank, n_sites) * np.c_[packed["units"]], []
+    basis = integers(packed["basis"], rank, n_sites) * np.c_[packed["units"]]
+    steps = []
     for block in packed["blocks"]:
         shape = block["count"], n_sites
         steps.append(integers(block["weights"], rank, shape[0]).T @ basis + integers(block["rest"], *shape))
@@ -77,7 +80,7 @@ def test_shared_patterns_save_space_and_noise_keeps_its_detail(path, monkeypatch
     rng = np.random.default_rng(0)
     sizes = []
     for values in (rng.normal(size=(900, 6)) @ rng.normal(size=(6, 700)), rng.lognormal(size=(900, 700))):
-        cyl.io.write_explorer(sites_of(values), path)
+        cyl.io.write_explorer(sites_of(values), path, normalize=False)
         assert largest_error(read_back(path)[1], values) < 0.00501
         sizes.append(path.stat().st_size)
     assert sizes[1] - sizes[0] > 0.6 * values.size
@@ -102,20 +105,21 @@ def test_every_fly_gene_fits_in_25_megabytes(fly, mapped_fly, path, smooth):
 
 @pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_array, da.from_array])
 def test_counts_are_normalised_over_all_genes_before_some_are_kept(path, container):
-    counts = np.random.default_rng(0).poisson(3, (200, 12))
+    counts = np.random.default_rng(0).poisson(np.geomspace(1, 30, 12), (200, 12))
     totals = counts.sum(axis=1, keepdims=True)
     sites = sites_of(np.zeros(counts.shape))
     sites.layers["counts"] = container(counts)
     cyl.io.write_explorer(sites, path, layer="counts", genes=["7", "2"], show="7")
     contents, decoded = read_back(path)
     assert contents["genes"]["names"] == ["2", "7"]
-    assert contents["genes"]["opening"] == [1]
+    assert contents["opening"]["genes"] == [1]
     assert largest_error(decoded, np.log1p(counts / totals * np.median(totals))[:, [2, 7]]) < 0.00501
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # anndata, on zarr formats
 def test_a_projection_on_disk_gives_the_same_page(mapped, path):
-    projected, store = cyl.tl.project_genes(*mapped), path.with_suffix(".zarr")
+    projected = cyl.tl.project_genes(*mapped)
+    store = path.with_suffix(".zarr")
     projected.write_zarr(store)
     expected = cyl.io.write_explorer(projected, path).path.read_bytes()
     assert cyl.io.write_explorer(ad.experimental.read_lazy(store), path).path.read_bytes() == expected
@@ -126,6 +130,54 @@ def test_repeated_and_missing_symbols_get_distinct_names(path):
     sites.var["symbol"] = ["a", "a", "a (2)", None, "", "a"]
     cyl.io.write_explorer(sites, path, gene_symbols="symbol")
     assert read_back(path)[0]["genes"]["names"] == ["a", "a (3)", "a (2)", "3", "4", "a (4)"]
+
+
+def test_columns_of_obs_come_from_both_objects_unless_they_are_named(path):
+    def shown(**options):
+        contents, _ = read_back(cyl.io.write_explorer(sites, path, measured=atlas, **options).path)
+        return {each["name"]: each["kind"] for each in contents["annotations"]}, contents["opening"][
+            "annotation"
+        ]
+
+    sites = sites_of(np.random.default_rng(0).random((120, 2)))
+    atlas = sites.copy()
+    sites.obs["barcode"] = sites.obs_names
+    sites.obs["constant"] = 1.5
+    sites.obs["lists"] = [[1], [2, 3]] * 60
+    sites.obs["score"] = np.r_[np.inf, np.linspace(0, 1, 119)]
+    atlas.obs["score"] = ["low", "high"] * 60
+    atlas.obs["region"] = ["duct", None] * 60
+    assert shown() == ({"lists": "labels", "score": "quantity", "region": "labels"}, None)
+    assert shown(obs="barcode", show="barcode") == ({"barcode": "labels"}, "barcode")
+    assert shown(obs=[]) == ({}, None)
+
+
+def test_the_shares_of_deconvolve_are_kept_as_they_are(embryo, path):
+    cells = embryo[0][:200].copy()
+    cells.obs["type"] = [f"type {number % 12}" for number in range(cells.n_obs)]
+    spots = sites_of(embryo[0].X[200:230])
+    spots.var_names = cells.var_names
+    shares = cyl.tl.deconvolve(cells, spots, "type")
+    for some, opening in [(shares, "Composition"), (shares[:, :6], None)]:
+        contents, decoded = read_back(cyl.io.write_explorer(some, path).path)
+        np.testing.assert_allclose(decoded, some.X, atol=0.005)
+        assert contents["opening"]["annotation"] == opening
+
+
+def test_the_notices_name_every_package_in_the_bundle(embryo, path):
+    source_map = distribution("pydeck").locate_file("pydeck/nbextension/static/index.js.map").read_bytes()
+    sources = source_map.partition(b'"sourcesContent"')[0].decode()
+    packages = set(re.findall(r"node_modules/((?:@[^/]+/)?[^/]+)/", sources))
+    assert {"mapbox-gl", "@luma.gl/core", "apache-arrow"} <= packages
+    notices = (
+        cyl.io.write_explorer(embryo[1], path)
+        .path.read_text("utf-8")
+        .partition("<pre>")[2]
+        .partition("</pre>")[0]
+    )
+    assert packages - set(re.findall(r"@?[\w./-]*\w", notices)) == set()
+    for terms in ("Redistributions in binary form", "with or without fee", "END OF TERMS AND CONDITIONS"):
+        assert terms in " ".join(notices.split())
 
 
 @pytest.mark.parametrize("failure", [OSError("No space left on device"), KeyboardInterrupt()])
@@ -190,6 +242,7 @@ def test_too_much_is_refused_before_anything_is_read(path, shape, message):
             ValueError,
             "page's `genes`",
         ),
+        (lambda atlas: {"obs": "absent"}, KeyError, "obs='absent' is not in obs"),
         (lambda atlas: {"orientation": ("x", "y")}, ValueError, "must name each"),
     ],
 )
@@ -200,9 +253,9 @@ def test_bad_input_is_refused(embryo, tmp_path, monkeypatch, options, error, mes
     assert not list(tmp_path.iterdir())
 
 
-def test_an_atlas_that_shares_no_gene_gives_a_warning_and_a_page(embryo, path):
+def test_an_atlas_that_shares_no_gene_gives_a_warning_and_a_page(embryo, path, caplog):
     other = embryo[1].copy()
     other.var_names = "other_" + other.var_names
-    with pytest.warns(UserWarning, match="none of the page's genes"):
-        cyl.io.write_explorer(embryo[1], path, measured=other)
+    cyl.io.write_explorer(embryo[1], path, measured=other)
+    assert "none of the page's genes" in caplog.text
     assert "measured" not in read_back(path)[0]

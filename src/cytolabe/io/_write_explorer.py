@@ -1,12 +1,12 @@
-"""A page on which to explore the predicted genes."""
+"""A page on which to explore genes, labels and the make-up of spots."""
 
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._data.assay import Assay, Normalize, select_matrix
@@ -14,10 +14,11 @@ from .._data.coordinates import coordinates_of
 from .._data.names import as_names, best_match, find_genes, spellings
 from .._runtime.files import drafted
 from .._runtime.messages import logger, preview
-from .._store.patterns import pattern_assay
-from .._store.projection import marker_genes, projection_param, reliabilities, supported_sites
+from .._store.patterns import holds_shares, pattern_assay
+from .._store.projection import marker_genes, projection_param, reliabilities
+from ..pl._explorer.annotations import read_columns, read_composition
 from ..pl._explorer.notebook import Explorer
-from ..pl._explorer.packing import pack_matrix
+from ..pl._explorer.packing import pack_floats, pack_matrix
 from ..pl._explorer.page import Page
 from ..pl._explorer.scene import describe_tissue, palette
 from ..pl._patterns import check_same_sites
@@ -32,6 +33,7 @@ def write_explorer(
     *,
     measured: AnnData | None = None,
     genes: str | Iterable[str] | None = None,
+    obs: str | Iterable[str] | None = None,
     show: str | Iterable[str] | None = None,
     title: str | None = None,
     orientation: Sequence[str] | None = None,
@@ -43,21 +45,26 @@ def write_explorer(
 ) -> Explorer:
     """Write one HTML file in which to search, overlay and rotate the genes, with no server or network.
 
-    Every value in it is within 0.5% of its gene's colour scale. It takes up to 500 million values (sites x
+    The page also shows labels and other columns of `obs`, and draws the result of `tl.deconvolve` as pies.
+    Every gene's values in it are within 0.5% of its colour scale. It takes up to 500 million values (sites x
     genes) and 2 million sites.
 
     Parameters
     ----------
     projected
-        The result of `tl.project_genes`, or any sites by genes with coordinates.
+        The result of `tl.project_genes` or of `tl.deconvolve`, or any sites by genes with coordinates.
     path
         The `.html` file to write. One that exists is replaced once the new one is complete.
     measured
         An atlas whose own patterns go beside the predicted ones, with their correlation.
     genes
         The genes to include; all by default.
+    obs
+        The columns of `projected.obs` or `measured.obs` to include. By default all of them, except those
+        that are constant or have over 102 labels. Pass `[]` to keep them all out of the file.
     show
-        Up to three genes to open with; by default the most reliable, among those measured if any are.
+        Up to three genes to open with, or one column of `obs`. By default the pies of `tl.deconvolve`, or
+        else the most reliable gene, among those measured if any are.
     title
         The page's heading; by default the file's name.
     orientation
@@ -105,32 +112,51 @@ def write_explorer(
             "if they are meant to match.",
             preview(measured.var_names),
         )
-    opening = [int(np.lexsort([-reliability, ~is_measured])[0])]
+    composition = read_composition(projected, layer)
+    annotations = composition | read_columns([projected] if measured is None else [projected, measured], obs)
+    opening = {
+        "genes": [int(np.lexsort([-reliability, ~is_measured])[0])],
+        "annotation": next(iter(composition), None),
+    }
     if show is not None:
-        opening = _opening(find_genes(projected, as_names(show).unique(), gene_symbols, "projected"), columns)
+        opening |= _opening(projected, as_names(show).unique(), gene_symbols, columns, annotations)
     matrix = pattern_assay(projected, "projected", layer, normalize).matrix
 
     with drafted(target) as draft, draft.open("wb") as file:
         page = Page(file, target.stem if title is None else str(title))
-        matrices = {"predicted": pack_matrix(matrix, columns, supported_sites(projected), page.store)}
+        supported = tissue["arrays"]["supported"]
+        matrices = {"predicted": pack_matrix(matrix, columns, reliability, supported, page.store)}
         if is_measured.any():
             truth = Assay.read(measured, "measured")
             matrices["measured"] = pack_matrix(
-                truth.matrix, in_atlas[is_measured], ~truth.failed_sites, page.store
+                truth.matrix,
+                in_atlas[is_measured],
+                np.ones(is_measured.sum()),
+                ~truth.failed_sites,
+                page.store,
             )
         tissue["arrays"] = {
-            name: page.store(zlib.compress(values.astype("<f4").tobytes(), 1))
-            for name, values in tissue["arrays"].items()
+            name: page.store(pack_floats(values)) for name, values in tissue["arrays"].items()
         }
         gene_table = {
             **_names(projected, gene_symbols, columns),
             "reliability": reliability.round(4).tolist() if "projection" in projected.uns else None,
             "isMarker": marker_genes(projected)[columns].tolist(),
             "measuredRow": np.where(is_measured, is_measured.cumsum() - 1, -1).tolist(),
-            "opening": opening,
+            "areTypes": holds_shares(projected),
         }
         page.finish(
-            {"file": target.name, "genes": gene_table, "tissue": tissue, "palette": palette(), **matrices}
+            {
+                "file": target.name,
+                "genes": gene_table,
+                "annotations": [
+                    {"name": name, **each.pack(page.store)} for name, each in annotations.items()
+                ],
+                "opening": opening,
+                "tissue": tissue,
+                "palette": palette(),
+                **matrices,
+            }
         )
     return Explorer(target)
 
@@ -169,10 +195,24 @@ def _atlas_columns(
     return best_match(spellings(projected, None, "projected"), spellings(measured, None, "measured"))
 
 
-def _opening(shown: np.ndarray, columns: np.ndarray) -> list[int]:
-    if len(shown) > 3 or not np.isin(shown, columns).all():
-        raise ValueError("`show` must name one, two or three of the page's `genes`.")
-    return np.searchsorted(columns, shown).tolist()
+def _opening(
+    projected: AnnData,
+    show: pd.Index,
+    gene_symbols: str | None,
+    columns: np.ndarray,
+    annotations: Collection[str],
+) -> dict[str, Any]:
+    """As in `pl.virtual_embryo`, a gene comes before a column of the same name."""
+    if (
+        len(show) == 1
+        and show[0] in annotations
+        and show[0] not in spellings(projected, gene_symbols, "projected")[0]
+    ):
+        return {"annotation": show[0]}
+    shown = find_genes(projected, show, gene_symbols, "projected")
+    if not 1 <= len(shown) <= 3 or not np.isin(shown, columns).all():
+        raise ValueError("`show` must name one, two or three of the page's `genes`, or one of its `obs`.")
+    return {"genes": np.searchsorted(columns, shown).tolist(), "annotation": None}
 
 
 def _names(projected: AnnData, gene_symbols: str | None, columns: np.ndarray) -> dict[str, Any]:

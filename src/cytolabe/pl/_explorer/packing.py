@@ -16,11 +16,11 @@ from ..._matrix.matrix import Matrix
 from ..._numerics.pca import pca
 from ..._runtime.progress import progress
 from ..._runtime.threads import all_cores, split
-from .._colors import color_limits
+from .._colors import color_limits, expression_limits
 
 Store = Callable[[bytes], int]
 
-_STEPS = 100  # in a gene's colour scale, at least
+_STEPS = 100  # from a gene's 1st to its 99th percentile, at least
 _RANKS = (0, 8, 16, 32, 64, 128, 256, 384, 512)
 _BLOCK_VALUES = 2**19  # the page unpacks a whole block to show one gene
 _READ_VALUES = 2**24
@@ -30,7 +30,7 @@ _OUTLIER = 10 * _STEPS
 
 @dataclass(frozen=True)
 class _Scaled:
-    """Genes x sites in steps above the foot of each gene's colour scale, and a few numbers a gene."""
+    """Genes x sites in steps above each gene's 1st percentile, and a few numbers a gene."""
 
     steps: np.ndarray
     missing: np.ndarray
@@ -71,19 +71,24 @@ class _Basis:
         return weights, np.rint(steps - weights.T @ patterns)
 
 
-def pack_matrix(matrix: Matrix, columns: np.ndarray, supported: np.ndarray, store: Store) -> dict[str, Any]:
+def pack_matrix(
+    matrix: Matrix, columns: np.ndarray, reliability: np.ndarray, supported: np.ndarray, store: Store
+) -> dict[str, Any]:
     """Hand the genes in `columns` to `store` part by part, and return what the page needs to unpack them."""
 
     def read(some: np.ndarray | slice) -> np.ndarray:
         return np.ascontiguousarray(matrix.select(columns=columns[some]).dense().T)
 
-    def pack(values: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, bytes]]:
+    def pack(genes: tuple[np.ndarray, np.ndarray]) -> tuple[dict[str, np.ndarray], dict[str, bytes]]:
+        values, trust = genes
         scaled = _Scaled.of(values, supported)
+        palest, darkest = expression_limits(values.compress(supported, axis=1), trust)
+        summary = {**scaled.summary, "palest": palest, "darkest": darkest}
         weights, rest = basis.split(scaled.steps)
         parts = {"weights": weights, "rest": rest}
         if scaled.missing.any():
             parts["missing"] = scaled.missing
-        return scaled.summary, {name: pack_integers(part) for name, part in parts.items()}
+        return summary, {name: pack_integers(part) for name, part in parts.items()}
 
     n_genes = len(columns)
     n_sites = len(supported)
@@ -94,7 +99,7 @@ def pack_matrix(matrix: Matrix, columns: np.ndarray, supported: np.ndarray, stor
         for batch in progress(split(n_genes, max(1, _READ_VALUES // n_sites)), "Packing genes"):
             values = read(batch)
             for spans in threads.rounds(split(len(values), max(1, _BLOCK_VALUES // n_sites))):
-                packed = threads.map(pack, [values[span] for span in spans])
+                packed = threads.map(pack, [(values[span], reliability[batch][span]) for span in spans])
                 for span, (summary, parts) in zip(spans, packed, strict=True):
                     numbers = {name: store(part) for name, part in parts.items()}
                     blocks.append(
@@ -108,6 +113,11 @@ def pack_matrix(matrix: Matrix, columns: np.ndarray, supported: np.ndarray, stor
         "isNormalized": matrix.scale.target > 0,
         **{name: np.concatenate([each[name] for each in summaries]).tolist() for name in summaries[0]},
     }
+
+
+def pack_floats(values: np.ndarray) -> bytes:
+    """Deflate numbers as they are, in single precision."""
+    return zlib.compress(values.astype("<f4").tobytes(), 1)
 
 
 def pack_integers(values: np.ndarray) -> bytes:
@@ -126,9 +136,8 @@ def _best_basis(read: Callable[[np.ndarray], np.ndarray], n_genes: int, n_sites:
     """The leading patterns of a sample of genes; as many as make the file smallest, which may be none."""
     rng = np.random.default_rng(0)
     most = max(1, _READ_VALUES // n_sites)
-    sample, trial = (
-        read(np.sort(rng.permutation(n_genes)[: min(count, most)])) for count in (4096, 1 + most // 32)
-    )
+    sample = read(np.sort(rng.permutation(n_genes)[: min(4096, most)]))
+    trial = read(np.sort(rng.permutation(n_genes)[: 1 + most // 32]))
     ranks = [rank for rank in _RANKS if 2 * rank <= min(sample.shape)]
     variances, axes = pca(_tamed(sample), max(ranks[-1], 1), rng, center=False, n_rounds=1)
     # A pattern that genes use little is stored coarsely; together their errors come to a tenth of a step.

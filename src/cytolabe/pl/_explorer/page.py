@@ -58,13 +58,9 @@ class Page:
 @cache
 def _library() -> tuple[bytes, str]:
     """The deck.gl that pydeck bundles, deflated, and its licence notices."""
-    pydeck = distribution("pydeck")
-    source = Path(str(pydeck.locate_file("pydeck/nbextension/static/index.js"))).read_text("utf-8")
-    bundled = source.partition("/*! Bundled license")
-    source = source.split("//# sourceMappingURL")[0]
-    notices = [
-        (_STATIC / "deck.gl-licence.txt").read_text("utf-8"),
-        f"pydeck {pydeck.version}\n\n{pydeck.read_text('licenses/LICENSE.txt')}",
-        "Bundled license" + bundled[2].partition("*/")[0],
-    ]
-    return zlib.compress(source.encode()), "\n\n".join(notices)
+    bundle = distribution("pydeck").locate_file("pydeck/nbextension/static/index.js")
+    source = Path(str(bundle)).read_text("utf-8").split("//# sourceMappingURL")[0]
+    # The bundle's own comment names only a few of its packages.
+    own_notices = "".join(source.partition("Bundled license")[1:]).partition("*/")[0]
+    notices = (_STATIC / "licences.txt").read_text("utf-8")
+    return zlib.compress(source.encode()), f"{notices}\n\n{own_notices}"

@@ -1,9 +1,10 @@
-// The buttons and keys that move the camera.
+// The buttons and keys that move the camera, and that choose what colours the tissue.
 
+import { annotations, noun } from "explorer/data.js";
 import { clamp } from "explorer/numbers.js";
 import { VIEWS, ZOOMS, is3D } from "explorer/space.js";
 import { moveCamera, pickMiddle, viewport } from "explorer/stage.js";
-import { state, update, watch } from "explorer/state.js";
+import { canUndo, show, state, undo, update, watch } from "explorer/state.js";
 import { byId, element } from "explorer/text.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -28,6 +29,17 @@ const mirror = Object.assign(byId("mirror"), {
       : moveCamera({ flip: 1 - state.camera.flip, x: -state.camera.x }),
 });
 watch(["camera", "mirror"], () => (mirror.ariaPressed = is3D ? state.mirror : Boolean(state.camera.flip)));
+
+const choices = [null, ...annotations.map(({ name }) => name)];
+const colorBy = byId("color-by");
+colorBy.append(...choices.map((name) => element("option", {}, name ?? `${noun}s`)));
+colorBy.parentElement.hidden = !annotations.length;
+colorBy.onchange = () => show({ annotation: choices[colorBy.selectedIndex] });
+byId("undo").onclick = undo;
+watch(["annotation"], () => {
+  colorBy.selectedIndex = choices.indexOf(state.annotation);
+  byId("undo").disabled = !canUndo();
+});
 
 byId("tissue").onkeydown = (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;

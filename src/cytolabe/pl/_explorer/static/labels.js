@@ -1,128 +1,97 @@
-// Everything that is drawn over the tissue. It is on a canvas so that a saved picture has it too.
+// Everything that is drawn around and over the tissue. It is on a canvas so that a saved picture has it too.
 
-import { WHITE, channels, css } from "explorer/colors.js";
-import { palette, tissue } from "explorer/data.js";
+import { COMPASS, SCALE_BAR, compass, positionAxis, scaleBar, valueAxis } from "explorer/axes.js";
+import { nSites, tissue } from "explorer/data.js";
+import { ROW, legendRows } from "explorer/legend.js";
+import { dot } from "explorer/numbers.js";
+import { INK, shortened, widthOf, write } from "explorer/pen.js";
 import { BAND, is3D, isLine, position } from "explorer/space.js";
 import { state } from "explorer/state.js";
-import { rounded } from "explorer/text.js";
 
-// Pixels above and below a panel's tissue.
-export const CAPTION = 36;
-export const LEGEND = 34;
-export const SLIDE_NAME = 18;
-const INSET = 16;
-const INK = "#221d33";
-const MUTED = "#666273";
-const hasUnsupported = tissue.supported.includes(0);
+// Pixels around a panel's tissue.
+export const MARGIN = { top: 40, left: isLine ? 52 : 12, right: 12 };
+const LEAST_FOOT = 46;
+const TEXT_LINE = 18;
+const POSITION_AXIS = isLine ? TEXT_LINE : 0;
+const GAUGES = isLine ? 0 : SCALE_BAR + (is3D ? COMPASS : 0);
+// The height kept free below the tissue, for its axis and its slides' names.
+export const UNDERLINE = POSITION_AXIS + (tissue.slideNames.length > 1 ? TEXT_LINE : 0);
+const BEHIND = 3; // radii; a site's neighbours on a surface overlap it too, but from less far
 
-export function drawLabels(pen, panel, viewport, { halves, slides }) {
+// A panel's legend, which may take a third of its height, and the pixels that it needs.
+export function footOf(pen, panel, width, height) {
+  const rows = legendRows(pen, panel, width - GAUGES, Math.max(4, Math.floor(height / 3 / ROW)));
+  return { rows, height: Math.max(LEAST_FOOT, POSITION_AXIS + ROW * (rows.length + 0.5)) };
+}
+
+export function drawLabels(pen, panel, foot, viewport, { halves, slides }, ringed) {
   pen.save();
   pen.translate(viewport.x, viewport.y);
-  pen.textBaseline = "middle";
   caption(pen, panel, viewport);
-  legend(pen, panel, viewport);
+  const top = viewport.height + (foot.height + POSITION_AXIS - ROW * (foot.rows.length - 1)) / 2;
+  foot.rows.forEach((row, k) => row.forEach(({ x, draw }) => draw(x, top + ROW * k)));
+  const middle = viewport.height + LEAST_FOOT / 2;
+  if (isLine) {
+    valueAxis(pen, panel, viewport);
+    for (const slide of slides) positionAxis(pen, slide, halves[0], viewport);
+  } else {
+    scaleBar(pen, viewport.width - GAUGES + SCALE_BAR / 2, middle, viewport);
+    if (is3D) compass(pen, viewport.width - COMPASS / 2, middle, viewport);
+  }
   pen.beginPath();
   pen.rect(0, 0, viewport.width, viewport.height);
   pen.clip();
-  for (const slide of slides) slideName(pen, slide, viewport);
-  if (state.site !== null) ring(pen, halves, viewport);
-  if (is3D) compass(pen, viewport);
+  if (slides.length > 1) for (const slide of slides) slideName(pen, slide, viewport);
+  if (ringed) ring(pen, ringed, viewport);
   pen.restore();
 }
 
-// Returns the width that the text took.
-function write(pen, text, x, y, { font = "12px", color = MUTED, align = "left", room = Infinity } = {}) {
-  Object.assign(pen, { font: `${font} system-ui, sans-serif`, fillStyle: color, textAlign: align });
-  pen.fillText(text, x, y, Math.min(room, 1e4));
-  return Math.min(pen.measureText(text).width, room);
+// Where the chosen site or its mirror image can be seen; nowhere if other sites cover it.
+export function visiblePlace(halves, viewport) {
+  const points = halves.map((half) => position(half, state.site));
+  if (isLine) points[0][1] = (BAND.bottom + BAND.top) / 2;
+  if (!is3D) return points[0];
+  const forward = [2, 6, 10].map((i) => viewport.viewMatrix[i]);
+  const toReader = forward.map((value) => value / Math.hypot(...forward));
+  points.sort((a, b) => dot(b, toReader) - dot(a, toReader));
+  return points.find((point) => !halves.some((half) => covers(half, point, toReader)));
 }
 
-function caption(pen, { names, note }, { width }) {
-  const room = width - 2 * INSET;
-  const taken = write(pen, names.join(" + "), INSET, -CAPTION / 2, {
-    font: "italic 600 16px",
-    color: INK,
-    room: room / 2,
-  });
-  write(pen, note, INSET + taken + 12, -CAPTION / 2 + 1, { room: room - taken - 12 });
-}
-
-function legend(pen, { id, names, patterns }, { width, height }) {
-  const y = height + LEGEND / 2;
-  const hasGrey = id === "predicted" && hasUnsupported;
-  const room = (width - 2 * INSET) / (patterns.length + hasGrey) - 28;
-  let x = INSET;
-  const key = (color, text) => {
-    pen.fillStyle = css(color);
-    pen.fillRect(x, y - 5, 10, 10);
-    x += 28 + write(pen, text, x + 14, y, { room });
-  };
-  if (patterns.length === 1) {
-    const [pattern] = patterns;
-    x += 6 + write(pen, rounded(pattern.low, pattern), x, y);
-    for (let i = 0; i < 128; i++) {
-      pen.fillStyle = css(palette.stain[2 * i]);
-      pen.fillRect(x + i, y - 4, 2, 8);
-    }
-    x += 135 + 20 + write(pen, rounded(pattern.high, pattern), x + 135, y);
-  } else {
-    patterns.forEach((pattern, k) => {
-      const range = pattern
-        ? `${rounded(pattern.low, pattern)} to ${rounded(pattern.high, pattern)}`
-        : "not measured";
-      key(pattern ? channels(patterns.length)[k] : WHITE, `${names[k]}: ${range}`);
-    });
+function covers(half, [x, y, z], toReader) {
+  for (let site = 0; site < nSites; site++) {
+    const offset = [half[3 * site] - x, half[3 * site + 1] - y, half[3 * site + 2] - z];
+    const nearer = dot(offset, toReader);
+    const radius = tissue.radii[site];
+    if (nearer > BEHIND * radius && dot(offset, offset) - nearer ** 2 < radius ** 2) return true;
   }
-  if (hasGrey) key(palette.unsupported, "almost no cells");
+  return false;
+}
+
+// The note follows the names, or goes below them if that leaves it too little room.
+function caption(pen, { names, note, isItalic }, { width }) {
+  const font = `${isItalic ? "italic " : ""}600 16px`;
+  const isShort = widthOf(pen, names.join(" + "), font) <= width;
+  const share = (width - (names.length - 1) * widthOf(pen, " + ", font)) / names.length;
+  const title = names.map((name) => (isShort ? name : shortened(pen, name, share, font))).join(" + ");
+  const taken = widthOf(pen, title, font) + 12;
+  const fits = !note || taken + widthOf(pen, note) <= width;
+  write(pen, title, 0, fits ? -20 : -28, { font, color: INK });
+  write(pen, note, fits ? taken : 0, fits ? -19 : -10, { room: width });
 }
 
 function slideName(pen, { name, centre, extent }, viewport) {
   const [x, y] = viewport.project(isLine ? [centre[0], BAND.bottom, 0] : centre);
   const below = isLine ? 0 : (Math.max(extent[1], extent[2]) / 2 + tissue.radii[0]) * viewport.scale;
-  write(pen, name, x, y + below + SLIDE_NAME - 6, {
+  write(pen, name, x, y + below + UNDERLINE - 6, {
     align: "center",
     room: Math.max(extent[0] * viewport.scale, 30),
   });
 }
 
-// Around the chosen site, or its mirror image if that is nearer.
-function ring(pen, halves, viewport) {
-  const points = halves.map((half) => position(half, state.site));
-  if (isLine) points[0][1] = (BAND.bottom + BAND.top) / 2;
-  const [[x, y]] = points.map((point) => viewport.project(point)).sort((a, b) => a[2] - b[2]);
+function ring(pen, point, viewport) {
+  const [x, y] = viewport.project(point);
   pen.beginPath();
   pen.arc(x, y, 4 + (isLine ? 4 : tissue.radii[state.site] * viewport.scale), 0, 2 * Math.PI);
-  for (const [strokeStyle, lineWidth] of [
-    ["white", 4],
-    ["#e8590c", 2],
-  ])
-    Object.assign(pen, { strokeStyle, lineWidth }).stroke();
-}
-
-// Where anterior, posterior, dorsal and ventral point.
-function compass(pen, viewport) {
-  const [x, y] = [viewport.width - 40, viewport.height - 32];
-  const origin = viewport.project([0, 0, 0]);
-  const along = state.camera.flip ? -1 : 1;
-  Object.assign(pen, { strokeStyle: "#a9a5b3", lineWidth: 1 });
-  for (const [name, direction] of Object.entries({
-    A: [-along, 0, 0],
-    P: [along, 0, 0],
-    D: [0, 0, 1],
-    V: [0, 0, -1],
-  })) {
-    const [dx, dy] = viewport
-      .project(direction)
-      .map((value, axis) => (value - origin[axis]) / viewport.scale);
-    const length = Math.hypot(dx, dy);
-    if (length < 0.2) continue;
-    pen.beginPath();
-    pen.moveTo(x, y);
-    pen.lineTo(x + 16 * dx, y + 16 * dy);
-    pen.stroke();
-    write(pen, name, x + (16 + 8 / length) * dx, y + (16 + 8 / length) * dy, {
-      font: "11px",
-      align: "center",
-    });
-  }
+  Object.assign(pen, { strokeStyle: "white", lineWidth: 5 }).stroke();
+  Object.assign(pen, { strokeStyle: INK, lineWidth: 2 }).stroke();
 }

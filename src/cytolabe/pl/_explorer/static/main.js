@@ -1,4 +1,4 @@
-// Start the page, and show the genes that are chosen.
+// Start the page, and show what is chosen.
 
 import { byId, count } from "explorer/text.js";
 
@@ -8,20 +8,26 @@ function warn(text) {
 
 async function start() {
   // Imported here, so that a failure to load gets a message.
-  const { genes, nSites, readGene } = await import("explorer/data.js");
+  const { genes, nSites, noun, readGene } = await import("explorer/data.js");
   const { state, watch } = await import("explorer/state.js");
+  const { annotationPanel } = await import("explorer/annotations.js");
+  const { genePanels } = await import("explorer/panels.js");
   const { showPanels } = await import("explorer/stage.js");
   for (const name of ["controls", "share", "search"]) await import(`explorer/${name}.js`);
-  const { showCards } = await import("explorer/sidebar.js");
-  byId("counts").textContent = `${count(genes.names.length, "gene")} at ${count(nSites, "site")}`;
-  watch(["genes"], async () => {
-    const chosen = state.genes;
+  const { showCards, showKeys } = await import("explorer/sidebar.js");
+  byId("counts").textContent = `${count(genes.names.length, noun)} at ${count(nSites, "site")}`;
+  let latest;
+  watch(["genes", "annotation"], async () => {
+    const { annotation, unknown } = state;
     byId("stage").ariaBusy = true;
-    warn(state.unknown.length ? `This page has no gene named ${state.unknown.splice(0).join(", ")}.` : "");
-    const shown = await Promise.all(chosen.map(readGene));
-    if (chosen !== state.genes) return;
-    showPanels(shown);
-    showCards(shown);
+    warn(unknown.length ? `This page has no ${noun} named ${unknown.splice(0).join(", ")}.` : "");
+    const reading =
+      annotation === null ? Promise.all(state.genes.map(readGene)) : annotationPanel(annotation);
+    latest = reading;
+    const shown = await reading;
+    if (reading !== latest) return;
+    showPanels(annotation === null ? genePanels(shown) : [shown]);
+    (annotation === null ? showCards : showKeys)(shown);
   });
 }
 

@@ -27,8 +27,8 @@ export class Matrix {
 
   // The ends of the gene's colour scale, its mean, and the step that its values are rounded to.
   scale(gene) {
-    const { low, high, mean, step } = this.#packed;
-    return { low: low[gene], high: high[gene], mean: mean[gene], step: step[gene] };
+    const { palest, darkest, mean, step } = this.#packed;
+    return { low: palest[gene], high: darkest[gene], mean: mean[gene], step: step[gene] };
   }
 
   // One gene at every site; NaN where it is missing.

@@ -1,6 +1,6 @@
 // The search box.
 
-import { genes } from "explorer/data.js";
+import { genes, noun } from "explorer/data.js";
 import { geneName, meter, tag } from "explorer/rows.js";
 import { MOST_GENES, canOverlay, choose, state } from "explorer/state.js";
 import { byId, count, element } from "explorer/text.js";
@@ -62,8 +62,8 @@ function open() {
   list.replaceChildren(...matches.map(option));
   const hint = state.genes.length < MOST_GENES ? "Shift+Enter overlays" : "the overlay is full";
   byId("match-count").textContent = found.length
-    ? `${count(found.length, "gene")} · ${hint}`
-    : "No gene matches";
+    ? `${count(found.length, noun)} · ${hint}`
+    : `No ${noun} matches`;
   setOpen(true);
   activate(0);
 }
@@ -81,12 +81,14 @@ function activate(index) {
 }
 
 function accept(gene, isOverlay) {
-  if (isOverlay && !canOverlay(gene)) return;
-  choose(gene, isOverlay);
+  const isAdded = isOverlay && state.annotation === null;
+  if (isAdded && !canOverlay(gene)) return;
+  choose(gene, isAdded);
   input.value = "";
   setOpen(false);
 }
 
+input.placeholder = input.ariaLabel = `Search ${noun}s`;
 input.oninput = input.onclick = open;
 input.onblur = () => setOpen(false);
 dropdown.onmousedown = (event) => event.preventDefault(); // keeps the focus in the box
@@ -100,9 +102,11 @@ input.onkeydown = (event) => {
   event.preventDefault();
 };
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target === input) return;
+  // The box keeps the focus after a search; only within a name is a slash a letter.
+  if (event.key !== "/" || (event.target === input && input.value && matches.length)) return;
   event.preventDefault();
   input.focus();
+  input.select();
 });
 // Someone may have typed while the page was loading.
 if (input.value) open();

@@ -23,6 +23,6 @@ byId("copy-link").onclick = async () => {
 };
 
 byId("save-png").onclick = () => {
-  const download = `${state.genes.map((gene) => genes.names[gene]).join("+")}.png`;
+  const download = `${state.annotation ?? state.genes.map((gene) => genes.names[gene]).join("+")}.png`;
   element("a", { download, href: picture().toDataURL() }).click();
 };

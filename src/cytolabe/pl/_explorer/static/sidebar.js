@@ -1,31 +1,37 @@
-// The genes on show, those that resemble the first, and the top genes of a site.
+// The genes or labels on show, the genes that resemble the first, and the top genes of a site.
 
 import { channels, css } from "explorer/colors.js";
 import { genes, measured, predicted, tissue } from "explorer/data.js";
 import { geneName, geneRow, meter } from "explorer/rows.js";
-import { state, update, watch } from "explorer/state.js";
-import { byId, element, rounded } from "explorer/text.js";
+import { choose, remove, state, update, watch } from "explorer/state.js";
+import { byId, element, percent, rounded } from "explorer/text.js";
 
 const N_SIMILAR = 20;
 const N_TOP = 10;
 
+let describe = () => []; // a site, by the annotation on show
+
+const swatch = (color) => element("span", { className: "swatch", style: `background: ${css(color)}` });
+
 export function showCards(shown) {
   const cards = shown.map(({ gene, name, r }, k) => {
     const note = (text, style = "") => element("p", { className: `note ${style}` }, text);
-    const remove = {
+    const removal = {
       className: "icon",
       ariaLabel: `Remove ${name}`,
       disabled: shown.length === 1,
-      onclick: () => update({ genes: state.genes.filter((other) => other !== gene) }),
+      onclick: () => remove(gene),
     };
-    const swatch = element("span", {
-      className: "swatch",
-      style: `background: ${css(channels(shown.length)[k])}`,
-    });
     return element(
       "li",
       {},
-      element("div", { className: "heading" }, swatch, geneName(gene), element("button", remove, "×")),
+      element(
+        "div",
+        { className: "heading" },
+        swatch(channels(shown.length)[k]),
+        geneName(gene),
+        element("button", removal, "×"),
+      ),
       genes.reliability && element("p", {}, `Reliability ${genes.reliability[gene].toFixed(2)}`, meter(gene)),
       r !== null
         ? element("p", {}, `Fit to measured: r = ${r.toFixed(2)}`)
@@ -34,7 +40,30 @@ export function showCards(shown) {
         note("A marker: the cells were mapped on it, so its fit is no evidence.", "warning"),
     );
   });
+  showChoice(cards, () => []);
+}
+
+export function showKeys(panel) {
+  const lines = panel.keys.map(({ color, text, amount, gene = -1 }) => {
+    const name = element("span", { className: "label", title: text }, text);
+    const parts = [swatch(color), name, element("span", { className: "note" }, amount)];
+    if (gene < 0) return element("p", { className: "key" }, ...parts);
+    return element("button", { className: "key pick", onclick: () => choose(gene, false) }, ...parts);
+  });
+  const heading = element("div", { className: "heading" }, element("h2", {}, panel.names[0]));
+  // A site's own list has its shares already.
+  showChoice([element("li", {}, heading, ...lines)], panel.isComposition ? () => [] : panel.describe);
+}
+
+function showChoice(cards, describer) {
   refill(byId("shown"), cards);
+  byId("likes").hidden = state.annotation !== null;
+  describe = describer;
+  describeSite();
+}
+
+function describeSite() {
+  byId("site-label").textContent = state.site === null ? "" : describe(state.site).join("\n");
 }
 
 // Keyboard users keep their place when a list changes under them.
@@ -81,22 +110,31 @@ keepFilled(byId("similar"), ["genes"], async (signal) => {
   return best(r, N_SIMILAR).map((other) => geneRow(other, rounded(r[other], { step: 0.01 })));
 });
 
+watch(["site"], () => {
+  byId("site").hidden = state.site === null;
+  if (state.site === null) return;
+  byId("site-name").textContent = `Site ${tissue.names[state.site]}`;
+  byId("site-unsupported").hidden = Boolean(tissue.supported[state.site]);
+  describeSite();
+  // The site comes first in the sidebar, which on a short screen may itself be out of sight.
+  byId("site").parentElement.scrollTo(0, 0);
+  byId("ranking").scrollIntoView({ block: "nearest" });
+});
+
 keepFilled(byId("top-genes"), ["site", "ranking", "genes"], async (signal) => {
   const { site, ranking } = state;
-  byId("site").hidden = site === null;
   if (site === null) return [];
-  byId("site-name").textContent = `Site ${tissue.names[site]}`;
-  byId("site-unsupported").hidden = Boolean(tissue.supported[site]);
   byId("ranking").value = ranking;
   const values = await predicted.site(site, signal);
   const scores =
     ranking === "highest" ? values : values.map((value, gene) => value - predicted.scale(gene).mean);
   const sign = (gene) => (ranking !== "highest" && scores[gene] > 0 ? "+" : "");
-  return best(scores, N_TOP).map((gene) =>
-    geneRow(gene, sign(gene) + rounded(scores[gene], predicted.scale(gene))),
-  );
+  const amount = (gene) =>
+    genes.areTypes ? percent(scores[gene]) : rounded(scores[gene], predicted.scale(gene));
+  return best(scores, N_TOP).map((gene) => geneRow(gene, sign(gene) + amount(gene)));
 });
 
+document.body.classList.toggle("types", genes.areTypes);
 if (genes.reliability) byId("columns").prepend("reliability ");
 byId("ranking").onchange = ({ target }) => update({ ranking: target.value });
 byId("close-site").onclick = () => {

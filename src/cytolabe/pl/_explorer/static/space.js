@@ -9,6 +9,22 @@ export const isLine = tissue.dimensions === 1;
 export const BAND = { bottom: -0.24, top: -0.16 };
 export const PROFILE = { low: -0.11, high: 0.2 };
 
+// One axis for all of a line's profiles. It takes in zero, so that a slight fall looks slight.
+export function profileAxis(patterns) {
+  const ends = patterns
+    .filter(Boolean)
+    .flatMap(({ values }) =>
+      [Math.min, Math.max].map((pick) => values.reduce((end, value) => pick(end, value || 0), 0)),
+    );
+  const low = Math.min(0, ...ends);
+  const high = Math.max(0, ...ends) || (low ? 0 : 1);
+  return {
+    low,
+    high,
+    height: (value) => PROFILE.low + ((PROFILE.high - PROFILE.low) * (value - low)) / (high - low),
+  };
+}
+
 export const ZOOMS = { min: -2, max: 9 };
 
 const camera = (turn, tilt, flip = 0) => ({ turn, tilt, zoom: 0, x: 0, y: 0, z: 0, flip });
@@ -52,19 +68,22 @@ export function footprint({ extent: [x, y, z] }) {
 export const position = (half, site) => [...half.subarray(3 * site, 3 * site + 3)];
 
 function slideBounds(halves) {
-  if (tissue.slideNames.length < 2) return [];
   return tissue.slideNames.map((name, slide) => ({
     name,
     ...bounds(halves, (site) => tissue.slides[site] === slide),
   }));
 }
 
+// Of the sites that it `includes`; `ends` are the first and the last along x.
 function bounds(halves, includes = () => true) {
   const low = [Infinity, Infinity, Infinity];
   const high = low.map((value) => -value);
+  const ends = [];
   for (const half of halves) {
     for (let site = 0; site < nSites; site++) {
       if (!includes(site)) continue;
+      if (half[3 * site] < low[0]) ends[0] = site;
+      if (half[3 * site] > high[0]) ends[1] = site;
       for (let axis = 0; axis < 3; axis++) {
         low[axis] = Math.min(low[axis], half[3 * site + axis]);
         high[axis] = Math.max(high[axis], half[3 * site + axis]);
@@ -72,6 +91,7 @@ function bounds(halves, includes = () => true) {
     }
   }
   return {
+    ends,
     centre: low.map((value, axis) => (value + high[axis]) / 2),
     extent: low.map((value, axis) => high[axis] - value),
   };

@@ -1,18 +1,22 @@
 // The panels of tissue, which share one camera.
 
-import { paint } from "explorer/colors.js";
-import { genes, measured, predicted, tissue } from "explorer/data.js";
-import { CAPTION, LEGEND, SLIDE_NAME, drawLabels } from "explorer/labels.js";
+import { tissue } from "explorer/data.js";
+import { MARGIN, UNDERLINE, drawLabels, footOf, visiblePlace } from "explorer/labels.js";
 import { layersOf } from "explorer/layers.js";
 import { readPart } from "explorer/parts.js";
 import { ZOOMS, arrange, footprint, is3D } from "explorer/space.js";
 import { state, update, watch } from "explorer/state.js";
-import { byId, element, rounded } from "explorer/text.js";
+import { byId, element } from "explorer/text.js";
 
 const PRINT_RATIO = 3; // pixels of a saved picture, for each of the page
+const STILL = 6; // pixels that a pointer may move during a click
 const [stage, canvas, labels, tooltip] = ["stage", "tissue", "labels", "tooltip"].map(byId);
+const pen = labels.getContext("2d");
 let panels = [];
+let feet = []; // each panel's legend
 let fit = 0; // the zoom at which the tissue fills a panel
+
+const isLost = () => canvas.getContext("webgl2")?.isContextLost();
 
 document.head.append(element("script", {}, await (await readPart("library")).text()));
 const renderer = await new Promise((resolve, reject) => {
@@ -23,7 +27,7 @@ const renderer = await new Promise((resolve, reject) => {
     layerFilter: ({ layer, viewport }) => layer.id.startsWith(viewport.id),
     getCursor: ({ isDragging, isHovering }) => (isDragging ? "grabbing" : isHovering ? "pointer" : "grab"),
     onLoad: () => resolve(created),
-    onError: (error) => reject(error) ?? reportError(error),
+    onError: (error) => reject(error) ?? (isLost() || reportError(error)),
     onViewStateChange: ({
       viewState: {
         rotationOrbit = 0,
@@ -34,30 +38,13 @@ const renderer = await new Promise((resolve, reject) => {
     }) => moveCamera({ turn: rotationOrbit, tilt: rotationX, zoom: zoom - fit, x, y, z }),
     onAfterRender: annotate,
     onHover: showTooltip,
-    onClick: ({ index }) => update({ site: index < 0 ? null : index }),
   });
 });
 
 export function showPanels(shown) {
-  const names = shown.map(({ name }) => name);
-  const panel = (id, matrix, notes, supported) => {
-    const patterns = shown.map((each) => each[id]);
-    const note = [...notes, matrix.isNormalized && "log-normalised"].filter(Boolean).join(", ");
-    return { id, names, note, patterns, colors: paint(patterns, supported) };
-  };
-  const hasMeasured = shown.some((each) => each.measured);
-  const [{ gene, r }] = shown;
-  const notes = [(hasMeasured || genes.reliability) && "predicted"];
-  if (shown.length === 1) {
-    if (r !== null) notes.push(`r = ${r.toFixed(2)}${genes.isMarker[gene] ? " (mapped on)" : ""}`);
-    if (genes.reliability) notes.push(`reliability ${genes.reliability[gene].toFixed(2)}`);
-  } else {
-    const markers = shown.filter((each) => genes.isMarker[each.gene]).map(({ name }) => name);
-    if (markers.length) notes.push(`mapped on ${markers.join(", ")}`);
-  }
-  panels = [panel("predicted", predicted, notes, tissue.supported)];
-  if (hasMeasured) panels.unshift(panel("measured", measured, ["measured"], null));
-  canvas.ariaLabel = `The tissue, stained for ${names.join(", ")}`;
+  panels = shown;
+  feet = [];
+  canvas.ariaLabel = `The tissue, coloured by ${panels[0].names.join(", ")}`;
   draw();
 }
 
@@ -77,10 +64,10 @@ export function pickMiddle() {
 export function picture() {
   render(PRINT_RATIO);
   const copy = element("canvas", { width: labels.width, height: labels.height });
-  const pen = copy.getContext("2d");
-  pen.fillStyle = "white";
-  pen.fillRect(0, 0, copy.width, copy.height);
-  for (const layer of [canvas, labels]) pen.drawImage(layer, 0, 0, copy.width, copy.height);
+  const brush = copy.getContext("2d");
+  brush.fillStyle = "white";
+  brush.fillRect(0, 0, copy.width, copy.height);
+  for (const layer of [canvas, labels]) brush.drawImage(layer, 0, 0, copy.width, copy.height);
   render(true);
   return copy;
 }
@@ -94,19 +81,26 @@ function render(useDevicePixels) {
 // Side by side or one above the other, whichever shows the tissue larger.
 function layOut([tissueWidth, tissueHeight]) {
   const options = [panels.length, 1].map((columns) => {
-    const width = Math.floor(stage.clientWidth / columns);
-    const height = Math.floor((stage.clientHeight * columns) / panels.length) - CAPTION - LEGEND;
-    const room = height - (tissue.slideNames.length > 1 ? 2 * SLIDE_NAME : 0);
-    return { columns, width, height, scale: Math.min((width - 16) / tissueWidth, room / tissueHeight) };
+    const cell = {
+      width: Math.floor(stage.clientWidth / columns),
+      height: Math.floor((stage.clientHeight * columns) / panels.length),
+    };
+    const width = cell.width - MARGIN.left - MARGIN.right;
+    const legends = panels.map((panel) => footOf(pen, panel, width, cell.height));
+    const height = Math.floor(cell.height - MARGIN.top - Math.max(...legends.map((foot) => foot.height)));
+    const scale = Math.min(width / tissueWidth, (height - 2 * UNDERLINE) / tissueHeight);
+    return { columns, cell, legends, width, height, scale };
   });
   return options[0].scale >= options[1].scale ? options[0] : options[1];
 }
 
 function draw() {
+  if (!panels.length) return;
   const { turn, tilt, zoom, x, y, z, flip } = state.camera;
   const arrangement = arrange(state.mirror, flip);
-  const { columns, width, height, scale } = layOut(footprint(arrangement));
-  if (!panels.length || !(scale > 0)) return;
+  const { columns, cell, legends, width, height, scale } = layOut(footprint(arrangement));
+  if (!(scale > 0)) return;
+  feet = legends;
   fit = Math.log2(scale);
   const View = is3D ? deck.OrbitView : deck.OrthographicView;
   const lens = is3D
@@ -114,8 +108,8 @@ function draw() {
     : { flipY: false };
   const views = panels.map(({ id }, k) => {
     const corner = {
-      x: (k % columns) * width,
-      y: Math.floor(k / columns) * (CAPTION + height + LEGEND) + CAPTION,
+      x: (k % columns) * cell.width + MARGIN.left,
+      y: Math.floor(k / columns) * cell.height + MARGIN.top,
     };
     return new View({
       id,
@@ -135,29 +129,43 @@ function draw() {
 }
 
 function annotate() {
-  const pen = Object.assign(labels, { width: canvas.width, height: canvas.height }).getContext("2d");
+  if (!feet.length) return;
+  Object.assign(labels, { width: canvas.width, height: canvas.height });
   pen.scale(canvas.width / stage.clientWidth, canvas.height / stage.clientHeight);
   const arrangement = arrange(state.mirror, state.camera.flip);
-  panels.forEach((panel, k) => drawLabels(pen, panel, renderer.getViewports()[k], arrangement));
-  if (panels.length) stage.ariaBusy = false;
+  const ringed = state.site !== null && visiblePlace(arrangement.halves, viewport());
+  byId("site-behind").hidden = Boolean(ringed);
+  panels.forEach((panel, k) =>
+    drawLabels(pen, panel, feet[k], renderer.getViewports()[k], arrangement, ringed),
+  );
+  stage.ariaBusy = false;
 }
 
 function showTooltip({ index, viewport, x, y }) {
   const panel = panels.find(({ id }) => id === viewport?.id);
   tooltip.hidden = !panel || index < 0;
   if (tooltip.hidden) return;
-  const values = panel.patterns.map(
-    (pattern, k) =>
-      `${panel.names[k]}: ${pattern ? rounded(pattern.values[index], pattern) : "not measured"}`,
-  );
-  const isUnsupported = panel.id === "predicted" && !tissue.supported[index];
-  tooltip.textContent = [
-    `Site ${tissue.names[index]}${isUnsupported ? ", almost no cells" : ""}`,
-    ...values,
-  ].join("\n");
+  tooltip.textContent = [`Site ${tissue.names[index]}`, ...panel.describe(index)].join("\n");
   tooltip.style.left = `${Math.min(x + 14, stage.clientWidth - tooltip.offsetWidth)}px`;
   tooltip.style.top = `${Math.min(y + 14, stage.clientHeight - tooltip.offsetHeight)}px`;
 }
+
+// A click is a press that stays in place, however long it lasts; deck.gl's own must end within 250 ms.
+let press = null;
+canvas.addEventListener("pointerdown", (event) => (press = event.isPrimary && !event.button ? event : null));
+canvas.addEventListener("pointermove", ({ x, y }) => {
+  if (press && Math.hypot(x - press.x, y - press.y) > STILL) press = null;
+});
+canvas.addEventListener("pointerup", ({ offsetX: x, offsetY: y }) => {
+  if (press) update({ site: renderer.pickObject({ x, y, radius: STILL })?.index ?? null });
+  press = null;
+});
+
+canvas.addEventListener("webglcontextlost", () => {
+  byId("lost").hidden = false;
+  byId("save-png").disabled = true;
+});
+byId("reload").onclick = () => location.reload();
 
 new ResizeObserver(draw).observe(stage);
 watch(["camera", "mirror", "site"], () => {

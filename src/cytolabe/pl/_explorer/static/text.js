@@ -10,6 +10,11 @@ export function element(tag, properties, ...children) {
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
+export const percent = (share) => `${(100 * share).toFixed(Math.abs(share) < 0.1 ? 1 : 0)}%`;
+
+// Without the noise of floating point.
+export const brief = (value) => String(+value.toPrecision(7));
+
 // With no more digits than were stored.
 export function rounded(value, { step }) {
   if (Number.isNaN(value)) return "missing";
