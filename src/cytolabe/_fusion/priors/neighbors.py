@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._numerics.sampling import sample
+from ..gaussian.canonical import canonical_pairs
 from ..gaussian.evidence import Evidence, invert, invert_with_log_det, matrix_power
 from ..gaussian.posterior import precision_terms
 from ..gaussian.result import Fusion, Sensor
@@ -118,20 +119,20 @@ def _regress_on_true_states(reading: np.ndarray, fusion: Fusion) -> tuple[np.nda
     center = fusion.mean.mean(axis=0, dtype=np.float64)
     states = fusion.mean - center
     deviations = reading - reading.mean(axis=0, dtype=np.float64)
-    whiten_states = matrix_power(states.T @ states / n_cells, -0.5)
     spread = deviations.T @ deviations / n_cells
-    whiten_reading = matrix_power(spread, -0.5)
-
+    total = states.T @ states / n_cells
+    whiten_states = matrix_power(total, -0.5)
     noise_shares, axes = np.linalg.eigh(whiten_states @ noise @ whiten_states)
-    whiten_signal = whiten_states @ axes / np.sqrt(1 - constants.NOISE_UNDONE * noise_shares.clip(0, 1))
-    cross = whiten_reading @ (deviations.T @ states / n_cells) @ whiten_signal
-    left, correlations, right = np.linalg.svd(cross, full_matrices=False)
+    axes = matrix_power(total, 0.5) @ axes
+    signal = axes * (1 - constants.NOISE_UNDONE * noise_shares.clip(0, 1)) @ axes.T
+
+    left, correlations, right = canonical_pairs(spread, signal, deviations.T @ states / n_cells)
     correlations = np.minimum(correlations, np.sqrt(constants.MOST_EXPLAINED))
-    slopes = matrix_power(spread, 0.5) @ (left * correlations) @ right @ whiten_signal.T
+    slopes = matrix_power(spread, 0.5) @ (left * correlations) @ right.T @ matrix_power(signal, -0.5)
     observation = slopes @ gain
     offset = reading.mean(axis=0) - slopes @ (center - fusion.prior.mean) - observation @ fusion.prior.mean
     left_over = (1 - correlations**2) * n_cells / (n_cells - n_dims)
-    whiten = (left / np.sqrt(left_over)) @ left.T @ whiten_reading
+    whiten = (left / np.sqrt(left_over)) @ left.T @ matrix_power(spread, -0.5)
     return observation, offset, whiten
 
 
