@@ -89,7 +89,11 @@ def per_site(atlas: Data, given: str | ArrayLike | None, name: str) -> np.ndarra
         return np.ones(atlas.n_obs)
     if isinstance(given, str):
         given = obs_column(atlas, given, name, "atlas.obs")
-    elif isinstance(given, pd.Series) and given.index.is_unique and atlas.obs_names.isin(given.index).all():
+    elif (
+        isinstance(given, pd.Series)
+        and given.index.is_unique
+        and atlas.obs_names.difference(given.index).empty
+    ):
         given = given.loc[atlas.obs_names]
     values = np.asarray(given)
     if values.size != atlas.n_obs or values.dtype.kind not in "biuf":

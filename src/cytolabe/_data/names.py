@@ -15,7 +15,7 @@ _VERSIONED_ID = r"^(ENS[A-Z]*\d{11})\.\d+$"
 
 
 def as_names(names: str | Iterable[str]) -> pd.Index:
-    """One name or several, as an index."""
+    """One name or several, as an index of objects: `isin` is slow on pandas' own strings."""
     if isinstance(names, pd.Index | pd.Series):
         return pd.Index(names.to_numpy(object), dtype=object)
     return pd.Index([names] if isinstance(names, str) else list(names), dtype=object)

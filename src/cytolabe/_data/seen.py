@@ -11,7 +11,7 @@ from .._matrix.scale import Scale
 from .assay import Assay, Normalize, select_matrix
 from .counts import counts_behind
 from .features import is_gene
-from .names import best_match, spellings
+from .names import as_names, best_match, spellings
 
 _LEAST_COVERAGE = 0.5  # of the fit's counts; from genes that hold less, a cell's total cannot be told
 _FEWEST_TO_RECOGNISE = 20  # genes, below which counts may look like grades, and linear values like logs
@@ -90,8 +90,9 @@ class Seen:
             coverage = 1.0
         else:
             # Repeated names cannot be matched one by one, but count towards depth all the same.
-            genes = own_names(adata).isin(self.genes) & is_gene(adata.var)
-            is_here = self.genes.isin(own_names(adata))
+            names = own_names(adata)
+            genes = names.isin(self.genes) & is_gene(adata.var)
+            is_here = as_names(self.genes).isin(names)
             if not is_here.all():
                 columns = best_match([self.genes], spellings(adata, None, what))
                 genes[columns[columns >= 0]] = True
@@ -137,4 +138,4 @@ def totals_of(assay: Assay) -> Totals:
 
 def own_names(adata: AnnData) -> pd.Index:
     """The names by which a fit knows an object's features."""
-    return spellings(adata, None, "adata")[0].map(str)
+    return as_names(map(str, spellings(adata, None, "adata")[0]))

@@ -15,7 +15,8 @@ try:
     import cupy as cp
 except ImportError as error:
     raise ImportError(
-        "device='cuda' needs CuPy. Install cytolabe's extra `cuda12` or `cuda13`, or use device='cpu'."
+        "device='cuda' needs CuPy. Install cytolabe's extra `cuda12` or `cuda13` beside that version's CUDA "
+        "toolkit, or use device='cpu'."
     ) from error
 
 # These follow cuda.cu.
