@@ -20,7 +20,7 @@ def annotation_columns(sample: Block) -> np.ndarray:
     n_rows = int(np.count_nonzero(with_values(sample, values != 0).sum(axis=1)))
     is_everywhere = n_detected >= 0.95 * max(n_rows, 1)
     found = np.zeros(sample.shape[1], bool)
-    if min(n_rows, np.count_nonzero(n_detected)) < _FEWEST_COLUMNS:
+    if min(n_rows, int(np.count_nonzero(n_detected))) < _FEWEST_COLUMNS:
         return found
 
     is_uncounted = with_values(sample, (values < 0) | (np.floor(values) < values)).sum(axis=0) > 0

@@ -46,7 +46,7 @@ def _rare_kinds(points: np.ndarray, residuals: np.ndarray, most: int) -> np.ndar
     size = min(_N_ALIKE + 1, len(worst))
     alike = np.argpartition(likeness, -size, axis=1)[:, -size:]
     clarity = np.take_along_axis(likeness, alike, axis=1).min(axis=1)
-    seeds = []
+    seeds: list[np.ndarray] = []
     while len(seeds) < most and clarity[best := clarity.argmax()] > 0:
         seeds.append(points[worst[alike[best]]].mean(axis=0))
         clarity[likeness[best] >= clarity[best] / 2] = 0

@@ -77,8 +77,8 @@ class Covariance:
         dtype = np.result_type(self._matrix.dtype, np.float32)
         total = np.zeros((len(self._mean), len(self._mean)))
         for rows in split(len(self._weights), _ROWS_AT_ONCE):
-            tile = self._matrix[rows].toarray() if sparse.issparse(self._matrix) else self._matrix[rows]
-            tile = tile - self._mean.astype(dtype)
+            tile = self._matrix[rows]
+            tile = (tile if isinstance(tile, np.ndarray) else tile.toarray()) - self._mean.astype(dtype)
             tile *= np.sqrt(self._weights[rows]).astype(dtype)[:, None]
             total += tile.T @ tile
         return total

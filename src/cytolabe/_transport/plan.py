@@ -82,8 +82,8 @@ class Plan:
 
     def select(self, cells: np.ndarray | slice) -> "Plan":
         """The plan of some of the cells; their rows do not change."""
-        is_index = isinstance(cells, np.ndarray) and cells.dtype != bool
-        if is_index and np.array_equal(cells, np.arange(self.shape[0])):
+        every_cell = np.arange(self.shape[0])
+        if isinstance(cells, np.ndarray) and cells.dtype != bool and np.array_equal(cells, every_cell):
             return self
         mass = None if self.cell_mass is None else self.cell_mass[cells]
         return replace(self, cell_factors=self.cell_factors[cells], cell_mass=mass)

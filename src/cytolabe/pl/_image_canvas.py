@@ -38,12 +38,8 @@ class ImageCanvas:
 
     def dots(self, ax: Axes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The sites that `draw` drew on `ax`, their centres and their diameters."""
-        boxes = np.array(
-            [
-                (path.vertices.min(axis=0), path.vertices.max(axis=0))
-                for path in ax.collections[-1].get_paths()
-            ]
-        )
+        outlines = [np.asarray(path.vertices) for path in ax.collections[-1].get_paths()]
+        boxes = np.array([(outline.min(axis=0), outline.max(axis=0)) for outline in outlines])
         return self._sites, boxes.mean(axis=1), boxes[:, 1, 0] - boxes[:, 0, 0]
 
 

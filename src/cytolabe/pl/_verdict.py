@@ -58,7 +58,7 @@ def verdict(adata: Data, *, atlas_key: str = "atlas", ax: Sequence[Axes] | None 
     _draw_scores(scores, record)
     _draw_markers(markers, record)
     _draw_received(tissue, stored)
-    cells.hist(adata.obs[f"{atlas_key}_match"].dropna(), np.linspace(0, 1, 31), color=STAIN(0.6))
+    cells.hist(adata.obs[f"{atlas_key}_match"].dropna(), 30, range=(0, 1), color=STAIN(0.6))
     finish_panel(cells, "Has each cell a place?", ["match to the atlas (0 = no place)", "cells"])
     figure = scores.get_figure(root=True)
     assert figure is not None
