@@ -4,6 +4,7 @@ import argparse
 import ctypes
 import gc
 import logging
+import os
 import re
 import time
 import warnings
@@ -15,6 +16,8 @@ import pandas as pd
 
 import cytolabe as cyl
 
+DATA = Path(os.environ.get("CYTOLABE_TEST_DATA") or "data")
+
 
 def command_line(parts: Mapping[str, Any], description: str | None) -> argparse.ArgumentParser:
     """The options that every benchmark has. Also keeps the output to the tables."""
@@ -25,9 +28,7 @@ def command_line(parts: Mapping[str, Any], description: str | None) -> argparse.
     parser.add_argument(
         "parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}; all by default"
     )
-    parser.add_argument(
-        "--data", type=Path, default=Path("../shared/data"), help="the folder of published data"
-    )
+    parser.add_argument("--data", type=Path, default=DATA, help="the folder that `benchmarks.data` filled")
     return parser
 
 

@@ -17,6 +17,9 @@ matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
 
+NAMED_DATA = os.environ.get("CYTOLABE_TEST_DATA")  # whoever names a folder means all of it to be tested
+DATA = Path(NAMED_DATA or Path(__file__).parents[1] / "data").resolve()
+
 
 def pytest_xdist_auto_num_workers():
     """A process for each core, with one thread; tests of threads set `n_jobs` themselves."""
@@ -31,14 +34,26 @@ def pytest_collection_finish():
     gc.freeze()  # or every collection of garbage walks through all that was imported
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip a test that misses a file of the published data, unless the folder was named."""
+    try:
+        return (yield)
+    except OSError as error:
+        if NAMED_DATA or str(DATA) not in str(error):
+            raise
+        pytest.skip(f"needs published data, which `python -m benchmarks.data data` builds: {error}")
+
+
+pytest_runtest_setup = pytest_runtest_call
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of published data sets, which the repository does not hold."""
-    folder = Path(os.environ.get("CYTOLABE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
-        reason = f"needs the published data in {folder} (or set CYTOLABE_TEST_DATA)"
-        (pytest.fail if "CYTOLABE_TEST_DATA" in os.environ else pytest.skip)(reason)
-    return folder
+    if not DATA.is_dir():
+        raise FileNotFoundError(f"There is no folder {DATA}.")
+    return DATA
 
 
 @pytest.fixture(autouse=True)

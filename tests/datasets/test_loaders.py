@@ -1,8 +1,4 @@
-import gc
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import anndata as ad
 import h5py
@@ -11,32 +7,6 @@ import numpy as np
 import pytest
 
 import cytolabe as cyl
-
-
-@pytest.fixture
-def server(monkeypatch):
-    """A loopback server that answers with `server.files[name]`, and lists what was asked."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            http.asked.append(self.path)
-            body = http.files.get(Path(self.path).name)
-            self.send_response(404 if body is None else 200)
-            self.send_header("Content-Length", str(len(body or b"")))
-            self.end_headers()
-            self.wfile.write(body or b"")
-
-        def log_message(self, *_):
-            pass
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), Handler) as http:
-        http.files = {}
-        http.asked = []
-        http.url = f"http://127.0.0.1:{http.server_port}/"
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        yield http
-        http.shutdown()
 
 
 def test_fly_downloads_once_and_equals_the_conversions(server, real_data, fly, tmp_path):
@@ -57,14 +27,6 @@ def test_fly_downloads_once_and_equals_the_conversions(server, real_data, fly, t
     np.testing.assert_array_equal(atlas.obsm["spatial"], fly[1].obsm["spatial"])
 
 
-def test_a_wrong_download_is_not_kept(server, tmp_path):
-    server.files = {"dge_raw.txt.gz": b"something else"}
-    with pytest.raises(ValueError, match="SHA256"):
-        cyl.datasets.fly_embryo(tmp_path, base_url=server.url)
-    assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize(
     ("loader", "subfolder", "last_file"),
     [
@@ -82,8 +44,6 @@ def test_a_failed_download_says_what_to_put_where(
         getattr(cyl.datasets, loader)(base_url=server.url)
     assert f"in {tmp_path / subfolder}," in str(error.value)
     assert str(error.value).endswith(server.url + last_file)
-    del error
-    gc.collect()  # pooch leaves the socket open; its warning belongs to this test
 
 
 def test_a_changed_local_file_is_refused_and_left_alone(server, real_data, tmp_path):

@@ -19,7 +19,8 @@ _FEWEST_COUNTS = 20
 def xenium_brain(folder: str | PathLike | None = None, *, base_url: str = _BASE_URL) -> AnnData:
     """Part of a coronal section of the mouse brain, with cortex and hippocampus, measured by Xenium.
 
-    The section is from 10x Genomics, as distributed with SpatialExperiment. The download is 4.6 MB.
+    The section is from 10x Genomics. The download is 4.6 MB, from an unmerged pull request to the
+    SpatialExperiment repository. That address may not last, so keep your copy of the files.
 
     Parameters
     ----------
