@@ -20,7 +20,7 @@ FLAGGED = 0.7
 
 
 def batches(folder: Path) -> pd.DataFrame:
-    """Purity and mixing of batches. Of these, only the first design chose the defaults."""
+    """Purity and mixing of batches. Only the first design helped to choose the defaults."""
     designs = {
         "cite_liu": ("cite_liu", 0, ["Batch"]),
         "cite_liu, other cells": ("cite_liu", 1, ["Batch"]),

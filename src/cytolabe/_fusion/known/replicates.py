@@ -13,7 +13,7 @@ from ..gaussian.evidence import Evidence, invert, is_positive_definite, of_cells
 from ..modality import Modality
 
 # Fusion leans on whichever assay's noise was most underestimated. Matching each to Student's t at this level
-# keeps the 90% regions of one to three assays between about 86% and 95%.
+# keeps the 90% regions of one to three assays between about 86% and 97%.
 _MATCHED_LEVEL = 0.96
 
 

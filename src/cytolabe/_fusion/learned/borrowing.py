@@ -36,15 +36,15 @@ def add_borrowed(
     for number, design in enumerate(designs):
         cells = incomplete[design_of == number]
         lacking = design != 0
-        for modality in np.flatnonzero(lacking):
+        for modality in np.flatnonzero(lacking).tolist():
             lent = companions(can_lend, modality)
-            shared = np.flatnonzero(lent & (design != _ABSENT))
+            shared = np.flatnonzero(lent & (design != _ABSENT)).tolist()
             lenders = can_lend[:, lent].all(axis=1)
             if not (lacking[modality] and len(shared) and lenders.any()):
                 continue
             lacking &= ~lent
             alike = locate([_seen_as(anchors[j][lenders], evidence[j], design[j]) for j in shared])
-            extra = locate([anchors[j][lenders] for j in np.flatnonzero(lent)]) - alike
+            extra = locate([anchors[j][lenders] for j in np.flatnonzero(lent).tolist()]) - alike
             for block in progress(
                 in_blocks(cells, points.shape[1] + constants.LENDERS), "Matching incomplete cells"
             ):

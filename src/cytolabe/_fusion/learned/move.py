@@ -52,10 +52,10 @@ def learn_moves(
     sides = [(side_by_side(each), presence(each)) for each in (batch, others)]
     has_axes = np.array([bool(each.values.shape[1]) for each in batch])
     views = defaultdict(list)
-    for modality in np.flatnonzero(has_axes):
+    for modality in np.flatnonzero(has_axes).tolist():
         view = np.all([has_axes, *(companions(present, modality) for _, present in sides)], axis=0)
         if view.any():
-            views[tuple(np.flatnonzero(view))].append(modality)
+            views[tuple(np.flatnonzero(view).tolist())].append(modality)
 
     is_matched = True
     for viewed, modalities in views.items():
