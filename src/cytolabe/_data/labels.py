@@ -12,7 +12,8 @@ _QUANTITY_WORDS = re.compile(r"counts?|totals?|sum|umis?|reads|depth|area|volume
 _LABEL_WORDS = re.compile(
     r"(sub)?(clusters?|class|types?)|leiden|louvain|kmeans|labels?|ids?|domain|niche|region"
 )
-_FEWEST_LABELS_ALLOWED = 10  # in a small object, beside the square-root rule
+_ALWAYS_FEW = 10  # distinct values; a large object may have up to twice the root of its size
+_MOST_SINGLE_SHARE = 0.1  # of the distinct values, that occur only once
 
 
 def as_labels(column: pd.Series, key: str) -> pd.Categorical | None:
@@ -41,6 +42,6 @@ def _are_ids(values: np.ndarray, key: str) -> bool:
             return bool(_LABEL_WORDS.fullmatch(word))
     # Clusters are few and each is repeated, while a quantity's tails hold values that occur once.
     _, repeats = np.unique(values, return_counts=True)
-    return len(repeats) <= max(_FEWEST_LABELS_ALLOWED, 2 * len(values) ** 0.5) and 10 * (
-        repeats == 1
-    ).sum() <= max(len(repeats), 10)
+    are_few = len(repeats) <= max(_ALWAYS_FEW, 2 * len(values) ** 0.5)
+    n_single = np.count_nonzero(repeats == 1)
+    return bool(are_few and n_single <= max(1, _MOST_SINGLE_SHARE * len(repeats)))

@@ -12,6 +12,7 @@ from . import constants
 from .reference import CountReference, proportions
 
 _MOST_ITERATIONS = 15  # for the make-up, which each round takes up again
+_LEAST_LEVEL = 0.2  # of a gene's mean; sites predicted lower would outweigh all others in its regression
 _LEAST_VARIANCE = 1e-3  # of log efficiencies, even where both sides are the same data
 
 
@@ -54,7 +55,7 @@ class CountSection:
         # Each gene's regression on what the types predict for it, weighted by the inverse variance.
         predicted = proportions(shares) @ self.enrichment - 1
         usual = counts.sum(axis=1, keepdims=True) * self.mean
-        weighted = predicted / np.maximum(1 + self.fidelity * predicted, 0.2)
+        weighted = predicted / np.maximum(1 + self.fidelity * predicted, _LEAST_LEVEL)
         prior = constants.FIDELITY_PRIOR_COUNTS * dispersions
         agreement = np.einsum("ij,ij->j", weighted, counts - usual) + prior * constants.PRIOR_FIDELITY
         fidelity = agreement / (np.einsum("ij,ij,ij->j", weighted, predicted, usual) + prior)

@@ -66,12 +66,10 @@ class SpotModel:
         variances = (constants.ERROR_FACTOR * (estimates[0] - estimates[1]) / 2) ** 2
         model = replace(self, typical_depth=float(np.median(counts.sum(axis=1))))
         basis = model._error_basis(self.cell_shares(self.amounts(counts)), counts)
-        # Each spot is scaled by its first term, so that the shallowest do not decide for all.
-        scales = basis[:, :, :1]
-        terms = [
-            nnls(x, y)[0]
-            for x, y in zip((basis / scales).swapaxes(0, 1), (variances / scales[..., 0]).T, strict=True)
-        ]
+        # Each spot is divided by its first term, so that the shallowest do not decide for all.
+        variances /= basis[:, :, 0]
+        basis = basis / basis[:, :, :1]
+        terms = [nnls(basis[:, index], variances[:, index])[0] for index in range(variances.shape[1])]
         return replace(model, error_terms=np.array(terms, np.float32))
 
     def composition(self, counts: np.ndarray) -> Composition:
@@ -80,6 +78,7 @@ class SpotModel:
         cells = self.cell_shares(amounts)
         variances = (self._error_basis(cells, counts) * self.error_terms).sum(axis=2)
         expected = amounts @ self.section.profiles
+        # Counts more than two standard deviations above their mean.
         unexplained = np.maximum(counts - expected - 2 * np.sqrt(expected + 0.25), 0)
         fit = 1 - unexplained.sum(axis=1) / counts.sum(axis=1)
         return Composition(cells, np.sqrt(variances).clip(0, 0.5), self.rna_shares(amounts), fit)

@@ -8,6 +8,8 @@ from ..._numerics.pca import pca
 from ..._transport.cost import to_unit_rows
 from . import constants
 
+_LEAST_WEIGHT = np.float32(5e-4)  # of a subtype without members, whose log is taken
+
 
 class Split(NamedTuple):
     """Cells x subtypes memberships, which were decided without looking at the `columns` that they are for."""
@@ -32,8 +34,8 @@ def split_type(deviations: np.ndarray, rng: np.random.Generator) -> list[Split]:
 
 
 def subtype_weights(splits: list[Split]) -> np.ndarray:
-    """Each subtype's share of the type's cells; never 0."""
-    sizes = sum(split.members.mean(axis=0) for split in splits) + np.float32(1e-3)
+    """Each subtype's share of the type's cells."""
+    sizes = np.mean([split.members.mean(axis=0) for split in splits], axis=0) + _LEAST_WEIGHT
     return sizes / sizes.sum()
 
 
