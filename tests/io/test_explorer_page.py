@@ -172,7 +172,7 @@ def window():
     with sync_playwright() as playwright:
         # Playwright's own flags already turn off the browser's background networking.
         browser = playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
-        page = browser.new_page(offline=True)
+        page = browser.new_page(offline=True, has_touch=True)
         page.add_init_script(WATCH_THE_PEN)
         yield page
 
@@ -413,9 +413,11 @@ def test_a_sites_genes_come_into_sight(reader, section, size):
     assert (
         page.locator("aside").evaluate("(aside) => { aside.scrollTop = 1e4; return aside.scrollTop; }") > 50
     )
-    page.mouse.click(*point)
+    (page.touchscreen.tap if size == PHONE else page.mouse.click)(*point)
     for selector in ("#site-name", "#top-genes li >> nth=1", "#stage"):
         expect(page.locator(selector)).to_be_in_viewport(ratio=0.95)
+    if size == PHONE:
+        assert reader.settle().page.is_hidden("#tooltip")
 
 
 def test_long_names_are_cut_and_not_squeezed(reader, section):
@@ -477,6 +479,7 @@ def test_shares_are_drawn_as_pies_and_as_they_are(reader, write):
     assert reader.settle().texts("#top-genes li")[:2] == ["<b>75%+", "b25%+"]
     reader.page.click("#shown .key >> nth=0")
     assert reader.settle().texts("#shown .name") == ["<b>"]
+    expect(reader.page.locator("#search")).not_to_be_focused()  # or a phone's keyboard would come up
     np.testing.assert_allclose(reader.decoded("predicted"), shares, atol=0.004)
 
 

@@ -71,7 +71,7 @@ function refill(list, items) {
   const place = [...list.children].findIndex((item) => item.contains(document.activeElement));
   list.replaceChildren(...items);
   if (place < 0) return;
-  (items[Math.min(place, items.length - 1)]?.querySelector("button:enabled") ?? byId("search")).focus({
+  (items[Math.min(place, items.length - 1)]?.querySelector("button:enabled") ?? list).focus({
     preventScroll: true,
   });
 }

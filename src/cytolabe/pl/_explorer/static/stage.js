@@ -14,6 +14,7 @@ const [stage, canvas, labels, tooltip] = ["stage", "tissue", "labels", "tooltip"
 const pen = labels.getContext("2d");
 let panels = [];
 let feet = []; // each panel's legend
+let isTouched = false; // a finger does not hover, though the browser feigns a mouse after a tap
 let fit = 0; // the zoom at which the tissue fills a panel
 
 const isLost = () => canvas.getContext("webgl2")?.isContextLost();
@@ -143,7 +144,7 @@ function annotate() {
 
 function showTooltip({ index, viewport, x, y }) {
   const panel = panels.find(({ id }) => id === viewport?.id);
-  tooltip.hidden = !panel || index < 0;
+  tooltip.hidden = !panel || index < 0 || isTouched;
   if (tooltip.hidden) return;
   tooltip.textContent = [`Site ${tissue.names[index]}`, ...panel.describe(index)].join("\n");
   tooltip.style.left = `${Math.min(x + 14, stage.clientWidth - tooltip.offsetWidth)}px`;
@@ -160,6 +161,8 @@ canvas.addEventListener("pointerup", ({ offsetX: x, offsetY: y }) => {
   if (press) update({ site: renderer.pickObject({ x, y, radius: STILL })?.index ?? null });
   press = null;
 });
+
+canvas.addEventListener("pointerover", ({ pointerType }) => (isTouched = pointerType === "touch"));
 
 canvas.addEventListener("webglcontextlost", () => {
   byId("lost").hidden = false;
