@@ -12,7 +12,7 @@ from cytolabe._transport.solver import solve
 from ..measure import best_time, show, timed
 from .data import load, normalized, xenium
 from .peers import PEERS
-from .sinkhorn import marginal_error, ott, pot, unit_rows
+from .sinkhorn import TOLERANCE, marginal_error, ott, pot, unit_rows
 
 
 def limit(cells: np.ndarray, sites: np.ndarray, passes: int) -> float:
@@ -36,7 +36,7 @@ def solver(folder: Path) -> None:
         cells, sites = unit_rows(normalized(adata)[:, atlas.var_names].X.toarray(), normalized(atlas).X)
         for temperature in (0.2, 0.05):
             problem = cells, sites, temperature
-            seconds, solution = best_time(partial(solve, *problem))
+            seconds, solution = best_time(partial(solve, *problem, tolerance=TOLERANCE))
             row = {
                 "size": f"{len(cells)} x {len(sites)}",
                 "T": temperature,

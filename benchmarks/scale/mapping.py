@@ -45,10 +45,6 @@ def fly_cells(folder: Path, n_cells: int) -> tuple[ad.AnnData, ad.AnnData]:
     return ad.AnnData(sparse.vstack(blocks, format="csr"), var=cells.var.loc[genes]), atlas
 
 
-def square_cells() -> tuple[ad.AnnData, ad.AnnData]:
-    return cyl.datasets.simulated_embryo(100_000, n_sites=100_000, n_markers=250, n_genes=N_GENES)
-
-
 def map_and_project(title: str, cells: ad.AnnData, atlas: ad.AnnData) -> None:
     small = cyl.datasets.simulated_embryo(300, n_sites=200)
     cyl.tl.project_genes(cyl.tl.map_to_atlas(*small, copy=True), small[1])  # compiles
@@ -56,23 +52,22 @@ def map_and_project(title: str, cells: ad.AnnData, atlas: ad.AnnData) -> None:
     record = cells.uns["atlas"]
     row = {"step": "map_to_atlas", "s": map_seconds, "GiB above the input": map_peak / 2**30}
     show(title, [row | {name: record[name] for name in ("temperature", "relax", "n_passes", "converged")}])
-    held = cells.obsm["atlas_factors"].nbytes + record["site_factors"].nbytes + cells.obs.memory_usage().sum()
+    kept = cells.obsm["atlas_factors"].nbytes + record["site_factors"].nbytes + cells.obs.memory_usage().sum()
     seconds, peak, projected = peak_memory(partial(cyl.tl.project_genes, cells, atlas))
     row = {"step": f"project_genes, {projected.n_vars} genes", "s": seconds}
-    show(title, [row | {"GiB above the input": (held + peak) / 2**30}])
+    show(title, [row | {"GiB above the input": (kept + peak) / 2**30}])
 
 
 def million(folder: Path) -> None:
     map_and_project("1,000,000 cells onto the fly", *fly_cells(folder, 1_000_000))
 
 
-def exact(folder: Path) -> None:
-    """The search frees the site marginal in both large cases, which takes one pass. This holds it instead."""
-    for make in (partial(fly_cells, folder, 1_000_000), square_cells):
-        cells, atlas = make()
-        seconds, peak, _ = peak_memory(partial(cyl.tl.map_to_atlas, cells, atlas, relax=0))
-        row = {"s": seconds, "GiB above the input": peak / 2**30, "passes": cells.uns["atlas"]["n_passes"]}
-        show(f"{cells.n_obs:,} cells onto {atlas.n_obs:,} sites, relax=0", [row])
+def held(folder: Path) -> None:
+    """The search frees the site marginal on these cells, which takes one pass. This holds it instead."""
+    cells, atlas = fly_cells(folder, 1_000_000)
+    seconds, peak, _ = peak_memory(partial(cyl.tl.map_to_atlas, cells, atlas, relax=0))
+    row = {"s": seconds, "GiB above the input": peak / 2**30, "passes": cells.uns["atlas"]["n_passes"]}
+    show("1,000,000 cells onto the fly, relax=0", [row])
 
 
 def from_disk(folder: Path) -> None:
@@ -81,10 +76,6 @@ def from_disk(folder: Path) -> None:
         cells.write_zarr(path := Path(scratch, "cells.zarr"))
         del cells
         map_and_project("1,000,000 cells onto the fly, by read_lazy", ad.experimental.read_lazy(path), atlas)
-
-
-def square(_: Path) -> None:
-    map_and_project("100,000 cells onto 100,000 sites, 250 markers", *square_cells())
 
 
 def points(n_cells: int, n_sites: int, n_markers: int) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +112,7 @@ def online(_: Path, patience: float = 60) -> None:
     peer = sinkhorn.ott("online kernel", batch_size=128)  # the fastest of eight settings at 5,000 x 5,000
     while peer_seconds < patience:
         cells, sites = points(size, size, 250)
-        seconds, solution = timed(partial(solve, cells, sites, temperature))
+        seconds, solution = timed(partial(solve, cells, sites, temperature, tolerance=sinkhorn.TOLERANCE))
         peer_seconds, potential = timed(partial(peer, cells, sites, temperature))
         errors = (
             sinkhorn.marginal_error(cells, sites, temperature, x)
@@ -208,10 +199,9 @@ PARTS = {
     "pass": blocked_pass,
     "subsample": subsample,
     "million": million,
-    "exact": exact,
+    "held": held,
     "from-disk": from_disk,
     "online": online,
-    "square": square,
     "fixed-costs": fixed_costs,
     "plot": plot,
 }
