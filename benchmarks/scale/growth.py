@@ -67,6 +67,10 @@ class Inputs:
         return ad.AnnData(rna.X[picks[0]] + rna.X[picks[1]] + rna.X[picks[2]], var=rna.var)
 
     @cached_property
+    def shares(self) -> ad.AnnData:
+        return cyl.tl.deconvolve(self.cells, self.spots, "type")
+
+    @cached_property
     def mapped(self) -> ad.AnnData:
         cyl.tl.map_to_atlas(cells := self.cells, self.atlas, store_plan=False)
         return cells
@@ -152,6 +156,7 @@ BY_SITES: dict[str, Case] = {
     "io.write_explorer": lambda f, d: partial(f, d.projected, d.folder / "genes.html", measured=d.atlas),
     "tl.deconvolve": BY_CELLS["tl.deconvolve"],
     "tl.group_genes": lambda f, d: partial(f, d.projected),
+    "get.type_expression": lambda f, d: partial(f, d.shares, d.spots, "mesoderm"),
     "get.similar_genes": lambda f, d: partial(f, d.projected, GENES[0]),
     "pl.virtual_embryo": lambda f, d: plot(f, d.projected, GENES, measured=d.atlas),
     "pl.cell_location": BY_CELLS["pl.cell_location"],
