@@ -152,6 +152,16 @@ def test_columns_of_obs_come_from_both_objects_unless_they_are_named(path):
     assert shown(obs=[]) == ({}, None)
 
 
+def test_facts_about_a_sample_stay_out_of_the_page(embryo, path):
+    atlas = embryo[1][:120].copy()
+    atlas.obs["slide"] = ["a", "b"] * 60
+    atlas.obs["diagnosis"] = ["healthy", "carcinoma"] * 60
+    atlas.obs["region"] = ["duct"] * 60 + ["islet"] * 60
+    contents, _ = read_back(cyl.io.write_explorer(atlas, path, library_key="slide").path)
+    assert "islet" in str(contents)
+    assert "carcinoma" not in str(contents)
+
+
 def test_the_shares_of_deconvolve_are_kept_as_they_are(embryo, path):
     cells = embryo[0][:200].copy()
     cells.obs["type"] = [f"type {number % 12}" for number in range(cells.n_obs)]

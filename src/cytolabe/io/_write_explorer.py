@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._data.assay import Assay, Normalize, select_matrix
+from .._data.atlas import slides_of
 from .._data.coordinates import coordinates_of
 from .._data.names import as_names, best_match, find_genes, spellings
 from .._runtime.files import drafted
@@ -60,8 +61,8 @@ def write_explorer(
     genes
         The genes to include; all by default.
     obs
-        The columns of `projected.obs` or `measured.obs` to include. By default all of them, except those
-        that are constant or have over 102 labels. Pass `[]` to keep them all out of the file.
+        The columns of `projected.obs` or `measured.obs` to include. By default those that vary within a
+        slide and have at most 102 labels. Pass `[]` to keep them all out of the file.
     show
         Up to three genes to open with, or one column of `obs`. By default the pies of `tl.deconvolve`, or
         else the most reliable gene, among those measured if any are.
@@ -113,7 +114,8 @@ def write_explorer(
             preview(measured.var_names),
         )
     composition = read_composition(projected, layer)
-    annotations = composition | read_columns([projected] if measured is None else [projected, measured], obs)
+    holders = [projected] if measured is None else [projected, measured]
+    annotations = composition | read_columns(holders, obs, slides_of(projected, library_key)[0])
     opening = {
         "genes": [int(np.lexsort([-reliability, ~is_measured])[0])],
         "annotation": next(iter(composition), None),

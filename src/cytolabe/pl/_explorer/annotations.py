@@ -53,8 +53,13 @@ def read_composition(sites: AnnData, layer: str | None) -> dict[str, Annotation]
     return {name: Annotation(description, shares)}
 
 
-def read_columns(holders: Sequence[AnnData], keys: str | Iterable[str] | None) -> dict[str, Annotation]:
-    """Columns of `obs`, each from the first object that has it. By default, all that would show something."""
+def read_columns(
+    holders: Sequence[AnnData], keys: str | Iterable[str] | None, slides: np.ndarray
+) -> dict[str, Annotation]:
+    """Columns of `obs`, each from the first object that has it. By default, those that vary within a slide.
+
+    One that does not is about the sample, such as a donor's diagnosis, and is not ours to publish.
+    """
     holder_of = {key: holder for holder in reversed(holders) for key in holder.obs.columns}
     columns = {}
     for key in holder_of if keys is None else as_names(keys):
@@ -62,7 +67,7 @@ def read_columns(holders: Sequence[AnnData], keys: str | Iterable[str] | None) -
         column = holder.obs[key]
         if column.dtype == object:  # it may hold anything, such as lists
             column = column.map(lambda value: value if np.isscalar(value) else str(value), na_action="ignore")
-        if keys is None and column.nunique(dropna=False) < 2:
+        if keys is None and column.groupby(slides).nunique(dropna=False).max() < 2:
             continue
         labels = labels_of(column, str(key))
         if labels is None:
