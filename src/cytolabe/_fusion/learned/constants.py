@@ -71,8 +71,6 @@ SPACING_NEIGHBORS = 3
 USUAL_EXCESS = 0.15
 # A state twice as isolated as usual needs 2 to this power times as many pairs before it is moved.
 ISOLATION_POWER = 6
-# In cells: a state at the limit of isolation moves half way with so many. A rare type has a few by chance.
-PAIRS_TO_MOVE_ISOLATED = 10
 # A gap is not trusted along axes on which cells vary more than on average, and more than this many times the
 # usual squared deviation of a state: a make-up that differs by a fifth of their spread would explain it.
 PROTECTED_OVER_SHIFTS = 25

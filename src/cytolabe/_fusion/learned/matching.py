@@ -100,8 +100,6 @@ def state_shifts(points: np.ndarray, others: np.ndarray, match: Match, states: n
         shift = np.average(gaps, axis=0, weights=pairs.weights * (design @ (1 / doubt)))
         weighted = design.T * pairs.weights
         deviations = np.linalg.solve(weighted @ design + ridge, weighted @ (gaps - shift))
-        evidence = weighted.sum(axis=1) + 1e-9
-        deviations *= (evidence / (evidence + constants.PAIRS_TO_MOVE_ISOLATED * (doubt - 1)))[:, None]
         usual = np.median(squared_norms(memberships @ deviations)) / len(shift)
         if not match.is_confirmed:
             shift = match.shift + (shift - match.shift) @ _without_drift(shift, unshared)
