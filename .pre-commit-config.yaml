@@ -3,7 +3,7 @@ default_stages: [pre-commit]
 exclude: ^tests/saved/ # as an earlier release wrote them, byte for byte
 repos:
   - repo: https://github.com/astral-sh/ruff-pre-commit
-    rev: v0.14.0
+    rev: v0.17.8
     hooks:
       - id: ruff-check
         args: [--fix]

@@ -71,8 +71,8 @@ def offline(server, real_data, monkeypatch):
 
 
 def test_intestine_equals_its_conversion(offline, real_data):
-    adata = cyl.datasets.intestine(**offline)
     converted = ad.read_h5ad(real_data / "intestine" / "cells.h5ad")
+    adata = cyl.datasets.intestine(**offline)
     assert_same_counts(adata, converted)
     assert list(adata.obs["zone"]) == list(converted.obs["zone"])
     tip_marker = adata[:, "Ada"].to_df()["Ada"].groupby(adata.obs["zone"]).mean()
@@ -80,16 +80,17 @@ def test_intestine_equals_its_conversion(offline, real_data):
 
 
 def test_xenium_equals_its_conversion(offline, real_data):
-    adata = cyl.datasets.xenium_brain(**offline)
     converted = ad.read_h5ad(real_data / "xenium" / "section.h5ad")
+    adata = cyl.datasets.xenium_brain(**offline)
     assert_same_counts(adata, converted)
     np.testing.assert_allclose(adata.obsm["spatial"], converted.obsm["spatial"])
 
 
 def test_teaseq_equals_its_conversion(offline, real_data):
-    mdata = cyl.datasets.teaseq_pbmc(**offline)
     path = real_data / "fusion" / "teaseq.h5mu"
+    with h5py.File(path) as file:
+        cell_types = ad.io.read_elem(file["obs/cell_type"])
+    mdata = cyl.datasets.teaseq_pbmc(**offline)
     for assay in ("rna", "adt"):
         assert_same_counts(mdata[assay], mudata.read_h5ad(path, mod=assay))
-    with h5py.File(path) as file:
-        assert list(mdata.obs["cell_type"]) == list(ad.io.read_elem(file["obs/cell_type"]))
+    assert list(mdata.obs["cell_type"]) == list(cell_types)
