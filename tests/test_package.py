@@ -27,7 +27,12 @@ def test_docstring_example_runs(name, request, tmp_path, monkeypatch):
     if any(f".{loader}(" in source for loader in LOADERS):
         monkeypatch.setenv("CYTOLABE_DATA", str(request.getfixturevalue("real_data").resolve()))
     monkeypatch.chdir(tmp_path)
-    assert doctest.DocTestRunner(verbose=False).run(test).failed == 0
+    try:
+        doctest.DebugRunner(verbose=False).run(test)
+    except doctest.UnexpectedException as error:
+        raise error.exc_info[1] from None  # as itself, so that missing data are recognised
+    except doctest.DocTestFailure as error:
+        pytest.fail(f"{error.example.source}gave {error.got}instead of {error.example.want}")
 
 
 def test_readme_example_runs(tmp_path, monkeypatch, capsys):
