@@ -3,9 +3,7 @@
 import cytolabe as cyl
 
 adata, atlas = cyl.datasets.simulated_embryo()
-cyl.tl.map_to_atlas(adata, atlas)
-scores = adata.uns["atlas"]
-print(f"Held-out markers: r = {scores['held_out_r']:.2f}; shuffled cells: r = {scores['shuffled_r']:.2f}")
+cyl.tl.map_to_atlas(adata, atlas)  # prints how far the map can be trusted
 
 projected = cyl.tl.project_genes(adata, atlas)
 genes = ["gap21", "pair_rule11", "dv21", "gap22", "pair_rule12", "patch11"]
