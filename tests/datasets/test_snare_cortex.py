@@ -22,6 +22,7 @@ def test_the_published_layout_is_read_as_nuclei_by_genes(tmp_path, monkeypatch):
 
 
 def test_the_conversion_gives_the_published_counts_and_labels(real_data, monkeypatch):
+    (real_data / "fusion" / "snare_cortex.h5mu").stat()  # without it, skip rather than download
     monkeypatch.setenv("CYTOLABE_DATA", str(real_data))
     adata = cyl.datasets.snare_cortex()
     assert adata.shape == (10309, 1677)
