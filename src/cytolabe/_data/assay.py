@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from .._matrix.not_genes import annotation_columns, count_detections, never_meas
 from .._matrix.recognise import recognise
 from .._matrix.scale import Scale
 from .._matrix.survey import Survey
+from .._runtime.cached import cached_property
 from .._runtime.messages import preview
 from .._runtime.options import check_choice
 from .columns import in_tissue, joined_groupings

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import Any, Self, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._numerics.blocks import Block
+from .._runtime.cached import cached_property
 from .._runtime.settings import settings
 from .._runtime.tasks import is_dask
 from .._runtime.threads import split

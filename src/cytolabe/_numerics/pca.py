@@ -1,11 +1,11 @@
 """Principal components, and the eigenvectors behind them."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
+from .._runtime.cached import cached_property
 from .._runtime.threads import split
 from .blocks import Block
 

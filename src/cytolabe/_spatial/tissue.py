@@ -1,13 +1,13 @@
 """The sites of a tissue, and averages over neighbouring ones."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from .._numerics.moments import pearson
 from .._numerics.neighbors import nearest, neighbor_graph
+from .._runtime.cached import cached_property
 from .._runtime.threads import all_cores, split
 
 _N_NEIGHBORS = 24  # on a lattice, all the sites within about three spacings

@@ -6,7 +6,6 @@ covariance can be rebuilt exactly. Arrays with a row per cell go to `obsm`, so t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from .._fusion.gaussian.result import Fusion, Sensor
 from .._fusion.learned.model import Model
 from .._fusion.priors.neighbors import NEIGHBORS
 from .._fusion.priors.niches import Niches
+from .._runtime.cached import cached_property
 from .model import modality_entries, model_entries, read_model
 from .record import digest, owned_slots, read_record, slug, write_record
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from .._data.modalities import Data
 from .._data.parts import Part
 from .._data.seen import Totals
 from .._numerics.moments import squared_norms
+from .._runtime.cached import cached_property
 from .._runtime.memory import check_fits
 from .._runtime.options import check_choice
 from .._spatial.cells.match import Landmarks

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from .._runtime.cached import cached_property
 from .._runtime.compiler import compiled
 
 _MEMORY = 16  # past steps; the recursion over them stays far cheaper than a pass

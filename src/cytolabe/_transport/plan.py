@@ -1,12 +1,12 @@
 """A transport plan in factored form, and all that can be asked of it."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from .._numerics.blocks import Block
+from .._runtime.cached import cached_property
 from .backends.blocks import working_dtype
 from .backends.exact import map_rows
 from .backends.sampled import Sampled

@@ -1,6 +1,5 @@
 """The transport plan as a matrix."""
 
-
 import numpy as np
 from anndata import AnnData
 from scipy import sparse

@@ -1,12 +1,12 @@
 """Where sites lie once the tissue is turned the right way up, and how large their dots are."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from anndata import AnnData
 
 from .._numerics.neighbors import nearest
+from .._runtime.cached import cached_property
 from .._spatial.tissue import site_spacing
 
 

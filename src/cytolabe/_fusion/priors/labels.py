@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
 from ..._numerics.sampling import sample
+from ..._runtime.cached import cached_property
 from ..._runtime.progress import progress
 from ..._runtime.threads import split
 from ..gaussian.evidence import Evidence, Prior, invert

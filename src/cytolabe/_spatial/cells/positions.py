@@ -7,13 +7,14 @@ or else held-out sites of the atlas, noised until they fit it as badly as the re
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from scipy import sparse
 
 from ..._numerics.moments import squared_norms
 from ..._numerics.parabola import vertex
+from ..._runtime.cached import cached_property
 from ..._transport.cost import Cost
 from ..._transport.plan import Plan
 from ..tissue import Tissue

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._numerics.blocks import Block
+from ..._runtime.cached import cached_property
 from ..._transport.operations import Stream
 from ..._transport.plan import Plan
 from ..tissue import Tissue

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._numerics.moments import group_means
+from ..._runtime.cached import cached_property
 from ..._runtime.threads import in_place
 from ..._transport.backends.dask import ClusterKernel
 from ..._transport.cost import Cost

@@ -1,11 +1,11 @@
 """The types in an atlas that holds no counts, on the points that its map compared."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from ..._runtime.cached import cached_property
 from . import constants
 from .reference import Reference, pick_examples, proportions, sample_types, types_of
 from .subtypes import split_type, subtype_weights

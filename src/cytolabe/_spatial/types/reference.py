@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..._matrix.blocks import dense
 from ..._matrix.matrix import Matrix, dense_float32
 from ..._numerics.blocks import Block
 from ..._numerics.sampling import SAMPLE_SIZE, sample
+from ..._runtime.cached import cached_property
 from . import constants
 from .subtypes import Split, split_type, subtype_weights
 

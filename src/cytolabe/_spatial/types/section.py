@@ -1,13 +1,13 @@
 """The types as one section counts them: its make-up, and each gene's efficiency and background."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from ..._runtime.cached import cached_property
 from . import constants
 from .reference import CountReference, proportions
 

@@ -1,7 +1,6 @@
 """Rows of an assay, with a record of which values were never measured."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import sparse
 from ...._matrix.counts import SMALL_PANEL, row_totals, stored_values, with_values
 from ...._numerics.blocks import Block
 from ...._numerics.moments import column_moments
+from ...._runtime.cached import cached_property
 from ...._runtime.compiler import compiled
 
 NOT_COUNTED = ("values", "embedding")
