@@ -158,7 +158,11 @@ def _report(cells: Assay, sites: Assay, n_markers: int, unmatched: pd.Index) -> 
     logger.info("Mapping on %d markers: %s, and %s.", n_markers, cells.describe(), sites.describe())
     # A whole transcriptome always has genes that the cells lack; a panel's every gene was meant to be used.
     if len(unmatched) and len(sites.names) <= MOST_MARKERS:
-        logger.warning("Markers are left out, as the cells have no single gene named %s.", preview(unmatched))
+        logger.warning(
+            "%d of the atlas's genes are not used, because the cells lack them or repeat their names: %s.",
+            len(unmatched),
+            preview(unmatched),
+        )
 
 
 def _varies(values: np.ndarray) -> np.ndarray:

@@ -72,8 +72,8 @@ def _headline(record: Mapping[str, Any]) -> str:
         return "Do not trust this map: it is no better than shuffled cells"
     share = record["held_out_r"] / record["attainable_r"] if record["attainable_r"] > 0 else 1.0
     if share < SMALL_SHARE:
-        return f"Take care: these cells explain only {share:.0%} of the atlas's pattern"
-    return f"The map holds: these cells explain {min(share, 1):.0%} of the atlas's pattern"
+        return f"Take care: these cells reach only {share:.0%} of the attainable r"
+    return f"The map holds: these cells reach {min(share, 1):.0%} of the attainable r"
 
 
 def _draw_scores(ax: Axes, record: Mapping[str, Any]) -> None:
@@ -102,5 +102,5 @@ def _draw_received(ax: Axes, stored: StoredMap) -> None:
     colors = scale.to_rgba(stored.record["site_mass"] / np.where(is_open, fair, 1))
     colors[~is_open] = UNSUPPORTED
     Canvas(Layout(tissue.coordinates, tissue.slides)).draw(ax, colors)
-    add_colorbar(ax, scale, "x a fair share")
+    add_colorbar(ax, scale, "cells / expected")
     ax.set_title("Where do the cells go?", fontsize="medium")

@@ -14,12 +14,24 @@ STEPS_PER_DOUBLING = 8
 
 # The metric in which neighbours are sought.
 
+# A modality counts by this power of its share of signal. At 1 a noisy assay blurs a clean one, and at 2 it
+# loses the types that only it can tell apart.
+SIGNAL_POWER = 1.5
 # What only one modality sees is more often technical than what another confirms.
 UNCONFIRMED_WEIGHT = 0.05
 # A low power of the variances keeps the largest axes from hiding the rest.
 VARIANCE_POWER = 0.4
 # With this many axes or fewer, length is too much of what there is to know for rows to be scaled to 1.
 FEW_AXES = 3
+# Clusters stand in for cell types: a tissue has about this many, and a few draws even out k-means' luck.
+METRIC_CLUSTERS = 30
+METRIC_DRAWS = 3
+METRIC_CELLS = 4000  # about a hundred for each cluster
+# An axis is stretched by this power of the share of its variance that lies between clusters, plus the
+# weight: gently, since a gradient within a type is biology too.
+BETWEEN_POWER = 0.25
+WITHIN_WEIGHT = 0.2
+METRIC_RIDGE = 1e-4  # of a unit row's squared length: an axis that hardly varies is not blown up
 
 # Links between modalities.
 
@@ -61,7 +73,7 @@ STATES = 20
 # The second round pairs the states that lay too far off in the first.
 STATE_ROUNDS = 2
 # In cells: a state with no more good pairs than this keeps mostly the shift of its whole batch.
-STATE_SHRINKAGE = 1.0
+STATE_SHRINKAGE = 2.0
 # A state's weight in a cell's shift falls with this power of their squared distance, so an outlier, such as
 # a cell of a rare type, takes an even blend and is not torn from its like.
 STATE_SHARPNESS = 4
@@ -81,8 +93,8 @@ UNSHARED_OVER_SHIFTS = 10
 # Spreads are compared within clusters so small that each holds one type, which rescaling leaves in place.
 CLUSTERS = 200
 CELLS_PER_CLUSTER = 20
-# In cells: about as many as it takes to show the covariance of a reading's 50 axes.
-SPREAD_SHRINKAGE = 400
+# In cells: about as many as the covariance of a reading's 50 axes has entries.
+SPREAD_SHRINKAGE = 1600
 # A batch with fewer cells of a modality is left as it is: its shift would be mostly their own noise.
 FEWEST_BATCH_CELLS = 6
 

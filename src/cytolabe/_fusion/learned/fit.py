@@ -22,7 +22,7 @@ from .sensor.completion import complete_readings
 from .sensor.embedding import Embedding
 from .sensor.readings import Readings
 from .sensor.sample import Sample
-from .state_space import learn_state_space, neighbour_metric
+from .state_space import favour_distinct_states, learn_state_space, neighbour_metric
 
 
 def learn_model(
@@ -59,6 +59,9 @@ def learn_model(
         corrections=corrections,
         doublets=None,
     )
+    few = joint_sample(presence(completed), priority[some], constants.METRIC_CELLS)
+    states = solve(model.prior, model.evidence([each.pick(few) for each in completed])).mean
+    model = replace(model, scaling=model.scaling @ favour_distinct_states(model.scale(states), rng))
     return replace(model, doublets=_learn_doublets(model, samples, readings, batches, rng)), readings
 
 

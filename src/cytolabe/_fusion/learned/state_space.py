@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
+from ..._numerics.kmeans import kmeans
 from ..gaussian.evidence import matrix_power
 from . import constants
-from .layout import presence, side_by_side, spans_of
+from .layout import directions, presence, side_by_side, spans_of
 from .links import linked_correlation
 from .sensor.readings import Readings
 
@@ -120,5 +121,23 @@ def neighbour_metric(
         signal = own * variances @ own.T
         whiten = matrix_power(signal, -0.5)
         target = matrix_power(confirmed + constants.UNCONFIRMED_WEIGHT * signal, constants.VARIANCE_POWER)
-        metric += fraction * own.T @ whiten @ target @ whiten @ own
+        metric += fraction**constants.SIGNAL_POWER * own.T @ whiten @ target @ whiten @ own
     return matrix_power(metric, 0.5)
+
+
+def favour_distinct_states(scaled: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The k x k matrix that stretches the directions which lie between clusters, rather than within them.
+
+    Every cluster counts alike, so an axis that sets a rare type apart is not lost among larger ones.
+    """
+    n_cells, n_dims = scaled.shape
+    n_clusters = min(constants.METRIC_CLUSTERS, n_cells // constants.CELLS_PER_CLUSTER)
+    if n_dims <= constants.FEW_AXES or n_clusters < 2:
+        return np.eye(n_dims)
+    points = directions(scaled)
+    draws = [kmeans(points, n_clusters, rng).centres for _ in range(constants.METRIC_DRAWS)]
+    between = np.cov(np.vstack(draws), rowvar=False)
+    total = np.cov(points, rowvar=False)
+    whiten = matrix_power(total + constants.METRIC_RIDGE * np.eye(n_dims), -0.5)
+    shares = whiten @ between @ whiten + constants.WITHIN_WEIGHT * np.eye(n_dims)
+    return matrix_power(shares, constants.BETWEEN_POWER)

@@ -21,7 +21,7 @@ from .populations import coarsen, equal_rows, fit_populations, log_likelihoods, 
 _CELLS_AT_ONCE = 2**16
 
 
-class Annotation(NamedTuple):
+class WeighedLabels(NamedTuple):
     """Each cell's probabilities of the labels, and its novelty; NaN for a cell without readings."""
 
     probabilities: np.ndarray
@@ -51,7 +51,7 @@ class _Examples:
 
 def weigh_labels(
     evidence: Sequence[Evidence], reference: Fusion, labels: np.ndarray, rng: np.random.Generator
-) -> Annotation:
+) -> WeighedLabels:
     """Weigh the reference's `labels` (numbered from 0; -1 for none), all equally likely beforehand."""
     picked = pick_examples(reference, labels, rng)
     known = coarsen(reference[picked].evidence)
@@ -76,7 +76,7 @@ def weigh_labels(
                 probabilities[cells[part]] = _soften(scores, *calibration)
                 best[cells[part]] = scores.argmax(axis=1)
                 bar.update(len(scores))
-    return Annotation(
+    return WeighedLabels(
         probabilities, novelties(evidence, best, known, examples.labels, examples.populations, rng)
     )
 

@@ -35,8 +35,8 @@ def report_search(record: Mapping[str, Any]) -> None:
     held_out = record["held_out_r"]
     attainable = record["attainable_r"]
     scores = (
-        f"held-out markers are predicted with r = {held_out:.2f}, against {record['shuffled_r']:.2f} from "
-        f"shuffled cells and {attainable:.2f} from the atlas's own sites"
+        f"held-out markers are predicted with r = {held_out:z.2f}, against {record['shuffled_r']:z.2f} "
+        f"from shuffled cells and {attainable:.2f} from the atlas's own sites"
     )
     if record["partial"]:
         advice = (
@@ -55,7 +55,7 @@ def report_search(record: Mapping[str, Any]) -> None:
         )
     elif held_out < SMALL_SHARE * attainable:
         logger.warning(
-            "These cells explain only %.0f%% of the atlas's pattern: %s. %s",
+            "These cells explain little of the atlas's pattern, reaching %.0f%% of the attainable r: %s. %s",
             100 * max(held_out, 0) / attainable if attainable > 0 else 0,
             scores,
             advice,
