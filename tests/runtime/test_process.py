@@ -94,9 +94,12 @@ def test_the_number_of_threads_changes_no_result(embryo, monkeypatch):
 FORK = """
 import multiprocessing, threading
 import dask.array, numba, numpy, cytolabe as cyl
+from cytolabe._numerics.neighbors import nearest
 from scipy import sparse
 
 def job():
+    points = numpy.random.default_rng(0).random((1500, 20))
+    nearest(points, points, 3)  # scikit-learn would start OpenMP's pool here
     data, atlas = cyl.datasets.simulated_embryo(200, n_sites=100, n_markers=20, n_genes=60, n_proteins=8)
     cells = data["rna"].copy()
     assert sparse.issparse(cells.X)

@@ -26,7 +26,11 @@ def nearest(points: np.ndarray, queries: np.ndarray, k: int) -> Nearest:
     if points.shape[1] > _MOST_TREE_AXES:
         from sklearn.neighbors import NearestNeighbors  # it takes a second to import
 
-        return Nearest(*NearestNeighbors(algorithm="brute").fit(points).kneighbors(queries, k))
+        # On our threads, since OpenMP's would hang a process that is forked later.
+        with all_cores() as threads:
+            search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points).kneighbors
+            parts = [queries[rows] for rows in split(len(queries), len(queries), threads.count)]
+            return Nearest(*map(np.vstack, zip(*threads.map(search, parts), strict=True)))
     with all_cores() as threads:
         return Nearest(*KDTree(points).query(queries, range(1, k + 1), workers=threads.count))
 
