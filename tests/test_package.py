@@ -16,8 +16,6 @@ LOADERS = [
 ]
 README = Path(__file__).parents[1] / "README.md"
 
-pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
-
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_docstring_example_runs(name, request, tmp_path, monkeypatch):
@@ -35,10 +33,16 @@ def test_docstring_example_runs(name, request, tmp_path, monkeypatch):
         pytest.fail(f"{error.example.source}gave {error.got}instead of {error.example.want}")
 
 
-def test_readme_example_runs(tmp_path, monkeypatch, capsys):
+def test_readme_example_runs(tmp_path, monkeypatch):
     (source,) = re.findall(r"```python\n(.*?)```", README.read_text("utf-8"), re.DOTALL)
     monkeypatch.chdir(tmp_path)
-    exec(source, {})
-    held_out, shuffled = map(float, capsys.readouterr().out.split())
-    assert held_out > 0.8 > 0.1 > abs(shuffled)
-    assert {path.name for path in tmp_path.iterdir()} == {"embryo.png", "embryo.html", "ellipses.png"}
+    names = {}
+    exec(source, names)
+    record = names["cells"].uns["atlas"]
+    assert record["held_out_r"] > 0.8 > 0.1 > abs(record["shuffled_r"])
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "verdict.png",
+        "embryo.png",
+        "embryo.html",
+        "ellipses.png",
+    }

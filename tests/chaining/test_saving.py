@@ -81,6 +81,7 @@ def results(inputs):
         "projected": projected,
         "known": known,
         "laid_out": laid_out,
+        "spots": rna_on_sites(rna),
         "shares": cyl.tl.deconvolve(rna, rna_on_sites(rna), "type"),
         "predicted": cyl.tl.predict_modality(cells, ASSAY, features=(PROTEIN,), cells=cells.obs_names[:9]),
     }
@@ -166,6 +167,7 @@ MAPPED = {
     "pl.cell_location": lambda cells, atlas: cyl.pl.cell_location(cells, atlas, (CELL,)),
     "pl.marker_fit": lambda cells, _: cyl.pl.marker_fit(cells, markers=(GENE, "dv1")),
     "pl.temperature": lambda cells, _: cyl.pl.temperature(cells),
+    "pl.verdict": lambda cells, _: cyl.pl.verdict(cells),
     "pl.ellipses of positions": lambda cells, _: cyl.pl.ellipses(cells, atlas_key="atlas", color="type"),
 }
 FUSED = {
@@ -186,6 +188,11 @@ PROJECTED = {
     "get.similar_genes": lambda sites, _: cyl.get.similar_genes(sites, GENE),
     "pl.virtual_embryo": lambda sites, atlas: cyl.pl.virtual_embryo(sites, (GENE,), measured=atlas),
 }
+DECONVOLVED = {
+    "get.type_expression": lambda shares, spots: cyl.get.type_expression(
+        shares, spots, LABELS[0], genes=(GENE,)
+    )
+}
 READERS = MAPPED | FUSED | PROJECTED
 OTHERS = [
     ("new", MAPPED["get.likely_sites"]),
@@ -205,13 +212,14 @@ OTHERS = [
 CASES = {
     **{f"{name} of {key}": (key, READERS[name]) for name in MAPPED | FUSED for key in ("cells", "mdata")},
     **{name: ("projected", read) for name, read in PROJECTED.items()},
+    **{name: ("shares", read) for name, read in DECONVOLVED.items()},
     **{f"{key} {number}": (key, read) for number, (key, read) in enumerate(OTHERS)},
 }
 
 
 def outcome(case, objects):
     key, read = CASES[case]
-    result = read(objects[key], objects["atlas"])
+    result = read(objects[key], objects["spots" if key == "shares" else "atlas"])
     return picture(result).tobytes() if hasattr(result, "figure") else result
 
 
@@ -222,7 +230,7 @@ def before_saving(results):
 
 def test_every_accessor_and_plot_is_tried():
     public = {f"{name}.{function}" for name in ("get", "pl") for function in getattr(cyl, name).__all__}
-    assert public <= set(READERS)
+    assert public <= {*READERS, *DECONVOLVED}
 
 
 def test_every_slot_comes_back(results, saved):

@@ -49,7 +49,7 @@ def test_scatter_on_the_visium_image(what, sq, visium):
 
 def test_a_visium_section_is_drawn_as_its_image_is(visium):
     projected = cyl.tl.project_genes(*visium)
-    dots = cyl.pl.virtual_embryo(projected, projected.var_names[0]).collections[0]
+    dots = cyl.pl.virtual_embryo(projected, projected.var_names[0], image=False).collections[0]
     assert_allclose(dots.get_offsets(), projected.obsm["spatial"] * [1, -1])
 
 

@@ -11,7 +11,6 @@ from scipy import sparse
 import cytolabe as cyl
 
 # Making any MuData raises one of these inside mudata.
-pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
 
 
 def assert_same(result, expected):

@@ -10,7 +10,6 @@ import cytolabe as cyl
 from cytolabe._fusion.learned.sensor import constants
 
 # Making any MuData raises one of these inside mudata.
-pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
 
 
 def spread(mdata):

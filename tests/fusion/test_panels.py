@@ -19,7 +19,6 @@ from cytolabe._fusion.learned.sensor.projection import Projection
 from cytolabe._fusion.learned.sensor.readings import Readings
 
 # Making any MuData raises one of these inside mudata.
-pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
 
 SMALL = np.arange(600) < 240
 

@@ -15,7 +15,6 @@ from cytolabe._matrix.scale import Scale
 from cytolabe._store.scale import write_scale
 
 # Making any MuData raises one of these inside mudata.
-pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
 
 
 def log_normalize(counts):
@@ -232,7 +231,6 @@ def awkward(counts, *, as_mudata):
     return data, pd.Index(["rna", name])
 
 
-@pytest.mark.filterwarnings("ignore:Writing zarr v2:UserWarning")
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
 @pytest.mark.parametrize("store", ["h5mu", "h5ad", "zarr"])
 def test_a_saved_fit_answers_every_accessor_and_gives_its_own_cells_back(store, counts, tmp_path):

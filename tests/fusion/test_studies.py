@@ -15,7 +15,6 @@ from cytolabe._fusion.learned.sensor.readings import Readings
 from cytolabe._fusion.learned.state_space import learn_state_space
 
 # Making any MuData raises one of these inside mudata.
-pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
 
 N_CELLS = 800
 WIDTH = 30

@@ -36,7 +36,7 @@ def crowded():
 
 def test_a_crowded_section_keeps_its_pattern_and_has_no_gaps(crowded):
     ax = cyl.pl.virtual_embryo(crowded, "corner", cmap="gray")
-    assert_allclose(grey_at(ax, [(280, 80), (320, 80), (280, 20)]), [1, 0, 0])
+    assert_allclose(grey_at(ax, [(280, -80), (320, -80), (280, -20)]), [1, 0, 0])
     assert (ax.images[0].get_array()[..., 3] == 1).all()
 
 

@@ -10,8 +10,6 @@ from scipy import sparse
 
 import cytolabe as cyl
 
-pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
-
 GENES = ["gap1", "dv1", "pair_rule1"]
 
 

@@ -114,7 +114,6 @@ def test_rows_grouped_by_a_column_equal_a_3d_array(noise):
         assert_same(result, fused(stacked, noise=noise), slice(replicate, None, 3), atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
 def test_a_mudata_is_matched_by_name():
     adata = simulate()
     parts = {
@@ -143,7 +142,6 @@ def test_a_prior_from_a_reference_per_label():
         fused(adata, noise=NOISE, prior=reference, prior_rep="truth", prior_label="type")
 
 
-@pytest.mark.filterwarnings("ignore:Writing zarr v2:UserWarning")
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
 @pytest.mark.parametrize("store", ["h5ad", "zarr"])
 def test_per_cell_results_survive_saving_and_subsetting(store, tmp_path):

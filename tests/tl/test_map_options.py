@@ -9,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 import cytolabe as cyl
 
 # MuData warns of its own next release, and uses pandas in a deprecated way.
-pytestmark = pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
 
 
 def error(data):

@@ -116,7 +116,6 @@ def test_whole_number_quantities_are_averaged(mapped, key, mean):
     )
 
 
-@pytest.mark.filterwarnings("ignore:From 0.4 .update", "ignore:The inplace keyword")
 def test_a_key_is_found_in_a_modality(embryo):
     adata, atlas = embryo
     mdata = md.MuData({"rna": adata})
