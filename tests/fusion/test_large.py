@@ -189,3 +189,11 @@ def test_an_interrupt_leaves_the_earlier_result_whole(sensors, within, fitted, i
         for now, before in ((data.obsm, obsm), (data.uns, uns)):
             assert list(now) == list(before)
             assert all(now[key] is value for key, value in before.items())
+
+
+def test_hundreds_of_blocks_read_as_one_does():
+    cells, _ = cyl.datasets.simulated_embryo(300, n_sites=100, n_markers=20, n_genes=60)
+    cyl.tl.fuse_modalities(cells)
+    by_row = ad.AnnData(da.from_array(cells.X.toarray(), chunks=(1, -1)), var=cells.var)
+    cyl.tl.fuse_modalities(by_row, reference=cells)
+    assert_allclose(by_row.obsm["X_fused"], cells.obsm["X_fused"], atol=1e-3)

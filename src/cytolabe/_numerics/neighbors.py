@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from .._runtime.threads import all_cores, split
+from .._runtime.threads import all_cores, on_all_cores, split
 from .moments import squared_norms
 
 _MOST_TREE_AXES = 10  # beyond, a tree visits most points anyway, and matrix products do that faster
@@ -44,9 +44,7 @@ def nearest_index(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
         closeness -= half_norms
         return closeness.argmax(axis=1)
 
-    with all_cores() as threads:
-        groups = threads.rounds(split(len(queries), _QUERIES_AT_ONCE))
-        return np.concatenate([found for group in groups for found in threads.map(search, group)])
+    return np.concatenate(on_all_cores(search, split(len(queries), _QUERIES_AT_ONCE)))
 
 
 def neighbor_graph(indices: np.ndarray, values: np.ndarray, n_points: int) -> sparse.csr_array:

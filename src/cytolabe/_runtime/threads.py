@@ -4,9 +4,10 @@ Each thread makes its own single-threaded BLAS calls, so a block is still in tha
 next step reads it, and no idle BLAS thread spins against a working one.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -58,6 +59,16 @@ def helpers(count: int) -> Iterator[ThreadPoolExecutor]:
         yield pool
 
 
+def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply `function` to every item, taking from `items` only as many at a time as there are threads."""
+    results = []
+    items = iter(items)
+    with all_cores() as threads:
+        while group := list(islice(items, threads.count)):
+            results += threads.map(function, group)
+    return results
+
+
 def _become_helper() -> None:
     in_task.set(True)
     limit_this_thread()
@@ -78,7 +89,5 @@ def in_place(
     def apply(rows: slice) -> None:
         values[rows] = function(values[rows], *(each[rows] for each in per_row))
 
-    with all_cores() as threads:
-        for group in threads.rounds(split(len(values), longest)):
-            threads.map(apply, group)
+    on_all_cores(apply, split(len(values), longest))
     return values

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import optimize, special
 from ..._numerics.sampling import sample
 from ..._runtime.cached import cached_property
 from ..._runtime.progress import progress
-from ..._runtime.threads import split
+from ..._runtime.threads import on_all_cores, split
 from ..gaussian.evidence import Evidence, Prior, invert
 from ..gaussian.posterior import mean_covariances, solve
 from ..gaussian.result import Fusion
@@ -63,6 +64,13 @@ def weigh_labels(
     n_cells = len(evidence[0].scale)
     probabilities = np.full((n_cells, len(errors)), np.nan, np.float32)
     best = np.full(n_cells, -1)
+
+    def label(own: Sequence[Evidence], calibration: tuple[float, float], cells: np.ndarray) -> None:
+        scores = log_likelihoods(examples.populations, own, cells)
+        probabilities[cells] = _soften(scores, *calibration)
+        best[cells] = scores.argmax(axis=1)
+        bar.update(len(cells))
+
     with progress(None, "Labelling", total=n_cells) as bar:
         for cells in _strata(evidence):
             own = [_on_one_panel(each, cells[0]) for each in evidence if each.scale[cells[0]] > 0]
@@ -71,11 +79,8 @@ def weigh_labels(
             some = cells[sample(len(cells), rng, constants.NOISE_CELLS)]
             own, shares = _learn_noise(own, some, examples.populations)
             calibration = _calibrate([each[some] for each in own], shares, examples, rng)
-            for part in split(len(cells), _CELLS_AT_ONCE):
-                scores = log_likelihoods(examples.populations, own, cells[part])
-                probabilities[cells[part]] = _soften(scores, *calibration)
-                best[cells[part]] = scores.argmax(axis=1)
-                bar.update(len(scores))
+            parts = [cells[part] for part in split(len(cells), _CELLS_AT_ONCE)]
+            on_all_cores(partial(label, own, calibration), parts)
     return WeighedLabels(
         probabilities, novelties(evidence, best, known, examples.labels, examples.populations, rng)
     )

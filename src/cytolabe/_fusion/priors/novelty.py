@@ -13,6 +13,7 @@ from ..._numerics.moments import squared_norms
 from ..._numerics.neighbors import nearest, nearest_index
 from ..._numerics.sampling import sample
 from ..._runtime.progress import progress
+from ..._runtime.threads import on_all_cores
 from ..gaussian.evidence import Evidence, Prior, invert, matrix_power
 from . import constants
 from .populations import equal_rows
@@ -29,12 +30,17 @@ def novelties(
     """A squared distance over what chance would give, so about 1 or less for a known type."""
     result = np.full(len(query_labels), np.nan, np.float32)
     outlying = special.chdtri(populations.n_dims, constants.OUTLIERS)
-    for label in progress(np.unique(query_labels[query_labels >= 0]), "Looking for new types"):
+    members = {
+        label: np.flatnonzero(query_labels == label) for label in np.unique(query_labels[query_labels >= 0])
+    }
+    sampled = {label: sample(len(cells), rng, constants.LANDMARKS) for label, cells in members.items()}
+
+    def score(label: int) -> None:
         prior = Prior(populations.mean[label], populations.covariance[label])
         known = _deviations(prior, reference, np.flatnonzero(reference_labels == label))
-        cells = np.flatnonzero(query_labels == label)
+        cells = members[label]
         deviations = _deviations(prior, query, cells)
-        landmarks = deviations[sample(len(cells), rng, constants.LANDMARKS)]
+        landmarks = deviations[sampled[label]]
         # Small crowds reach the label's fringe, as a larger query's do. Faint readings stay at its mean.
         sizes = [constants.CROWD >> halvings for halvings in range(constants.CROWD.bit_length())]
         usual = np.vstack([*_crowd_means(known, sizes), np.zeros_like(known[:1])])
@@ -43,6 +49,8 @@ def novelties(
         of_crowds = nearest(usual, crowds, 1).distances[:, 0] ** 2 / (chance * prior.n_dims)
         of_cells = squared_norms(deviations) / outlying
         result[cells] = np.maximum(of_crowds[nearest_index(landmarks, deviations)], of_cells)
+
+    on_all_cores(score, progress(members, "Looking for new types"))
     return result
 
 

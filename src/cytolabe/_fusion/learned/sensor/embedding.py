@@ -60,7 +60,7 @@ class Sums:
         self.noise[cells] = part.noise
         self.depths[cells] = part.depths
         self.is_seen[cells] = part.is_seen
-        self.pattern[cells] = part.pattern + sum(each.shape[0] for each in self.gaps)
+        self.pattern[cells] = part.pattern.astype(np.intp) + sum(each.shape[0] for each in self.gaps)
         self.gaps.extend(part.gaps)
 
 
