@@ -231,9 +231,10 @@ def fuse_modalities(
             )
         else:
             model, readings = read_new_cells(fit.model, found, batches=batches, rng=generator)
-        fusion = model.fuse(readings, robust=robust)
+        evidence = model.evidence(readings)
+        del readings  # the evidence holds its own copy
+        fusion = model.fuse(evidence, robust=robust)
         if graph is not None:
-            del readings  # the fusion holds its own copy
             niches = find_niches(fusion, graph, generator)
             fusion = fuse_neighbors(fusion, graph, model.for_neighbors, generator)
 

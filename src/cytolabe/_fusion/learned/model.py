@@ -71,9 +71,8 @@ class Model:
             )
         return evidence
 
-    def fuse(self, readings: Sequence[Readings], *, robust: bool) -> Fusion:
+    def fuse(self, evidence: Sequence[Evidence], *, robust: bool) -> Fusion:
         """Fuse, and if `robust`, fuse again those cells in which a reading has probably failed."""
-        evidence = self.evidence(readings)
         posterior = solve(self.prior, evidence)
         anchor = int(np.argmax([each.kind == "rna" for each in self.embeddings]))
         log_odds, trust, failed_shares = find_failures(self.prior, evidence, posterior, anchor)
