@@ -105,7 +105,8 @@ def find_genes(adata: AnnData, genes: str | Iterable[str], gene_symbols: str | N
     if len(missing):
         raise KeyError(
             f"{what} has no gene named {preview(missing)}; its genes are named like {preview(known[0])}. "
-            "Check the spelling, or name the `var` column that holds the gene symbols."
+            "Check the spelling, and that it was measured and not filtered out; or name the `var` column "
+            "that holds the gene symbols."
         )
     return columns[distinct.get_indexer(wanted)]
 

@@ -102,5 +102,5 @@ def _draw_received(ax: Axes, stored: StoredMap) -> None:
     colors = scale.to_rgba(stored.record["site_mass"] / np.where(is_open, fair, 1))
     colors[~is_open] = UNSUPPORTED
     Canvas(Layout(tissue.coordinates, tissue.slides)).draw(ax, colors)
-    add_colorbar(ax, scale, "cells / expected")
-    ax.set_title("Where do the cells go?", fontsize="medium")
+    add_colorbar(ax, scale)
+    ax.set_title("Where do the cells go? (1 = a fair share)", fontsize="medium")
