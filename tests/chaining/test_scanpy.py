@@ -40,7 +40,7 @@ def test_clusters_and_umap_find_types_that_neither_assay_can(container, assays):
         patch.setattr(numba.config, "DISABLE_JIT", True)  # compiling UMAP takes far longer than 160 cells do
         sc.pp.neighbors(data, use_rep="X_fused_scaled")
         sc.tl.leiden(data, flavor="igraph", n_iterations=2, resolution=0.1)
-        sc.tl.umap(data, maxiter=15)
+        sc.tl.umap(data, maxiter=40)
     assert adjusted_rand_score(types, data.obs["leiden"]) == 1
     nearest = NearestNeighbors().fit(data.obsm["X_umap"]).kneighbors(return_distance=False)
     assert (types[nearest] == types[:, None]).all()

@@ -73,7 +73,7 @@ STATES = 20
 # The second round pairs the states that lay too far off in the first.
 STATE_ROUNDS = 2
 # In cells: a state with no more good pairs than this keeps mostly the shift of its whole batch.
-STATE_SHRINKAGE = 2.0
+STATE_SHRINKAGE = 1.0
 # A state's weight in a cell's shift falls with this power of their squared distance, so an outlier, such as
 # a cell of a rare type, takes an even blend and is not torn from its like.
 STATE_SHARPNESS = 4
@@ -93,8 +93,8 @@ UNSHARED_OVER_SHIFTS = 10
 # Spreads are compared within clusters so small that each holds one type, which rescaling leaves in place.
 CLUSTERS = 200
 CELLS_PER_CLUSTER = 20
-# In cells: about as many as the covariance of a reading's 50 axes has entries.
-SPREAD_SHRINKAGE = 1600
+# In cells: about as many as it takes to show the covariance of a reading's 50 axes.
+SPREAD_SHRINKAGE = 400
 # A batch with fewer cells of a modality is left as it is: its shift would be mostly their own noise.
 FEWEST_BATCH_CELLS = 6
 
