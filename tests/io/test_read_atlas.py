@@ -501,3 +501,14 @@ def test_a_vendors_folder_is_sent_to_its_reader(tmp_path):
             cyl.io.read_atlas(path)
     with pytest.raises(TypeError, match="`expression` must be a path or a DataFrame"):
         cyl.io.read_atlas(np.ones((3, 3)))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("n_axes", [2, 3])
+def test_numbered_coordinates_may_count_from_zero(first, n_axes):
+    points = np.random.default_rng(0).uniform(0, 100, (4, n_axes))
+    places = pd.DataFrame(points, columns=[f"spatial_{first + axis}" for axis in range(n_axes)])
+    genes = pd.DataFrame(VALUES, columns=["eve", "ftz", "twi"])
+    for atlas in (cyl.io.read_atlas(genes, places), cyl.io.read_atlas(places.join(genes))):
+        assert_array_equal(atlas.obsm["spatial"], points)
+        assert list(atlas.var_names) == ["eve", "ftz", "twi"]

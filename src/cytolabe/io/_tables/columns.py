@@ -9,7 +9,7 @@ import pandas as pd
 from ..._data.features import is_annotation
 from ..._runtime.messages import preview
 from .cells import TRUTHS, as_matrix, as_text, refuse_any
-from .headings import LETTERS, axis_of, is_id, kind_of
+from .headings import LETTERS, axes_among, is_id, kind_of
 
 
 class Columns:
@@ -25,7 +25,8 @@ class Columns:
         self.ids: list[str] = []
         self.values: list[str] = []
         grid = [name for name in table if name.lower() in ("row", "col", "column")]  # alone, row is a gene
-        notes = {name for name in table.columns[is_annotation(table.columns)] if not axis_of(name)}
+        notes = set(table.columns[is_annotation(table.columns)])
+        notes -= axes_among(notes).keys()
         notes.update(self.labels, grid * (len(grid) > 1))
         for name in table:
             is_note = kind_of(name) in ("annotation", "total")
@@ -40,7 +41,7 @@ class Columns:
                 refuse_any(table, name, as_text(table[name]) != "", problem)
             elif not (is_note or name in notes):
                 self.values.append(name)
-        self.axes = {name: axis for name in self.values if name not in said and (axis := axis_of(name))}
+        self.axes = axes_among(name for name in self.values if name not in said)
         families = defaultdict(list)
         for name in sorted(self.axes, key=self.axes.__getitem__):
             families[self.axes[name].family].append(name)

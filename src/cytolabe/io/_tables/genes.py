@@ -6,7 +6,7 @@ import pandas as pd
 from ..._runtime.messages import logger, preview
 from .cells import MISSING, TRUTHS, as_matrix, as_text, place, refuse_any, typed
 from .columns import Columns
-from .headings import axis_of, dates_among, distinct, has_header, kind_of
+from .headings import axes_among, dates_among, distinct, has_header, kind_of
 
 
 def refuse_transposed(sites: Columns, places: Columns) -> None:
@@ -24,7 +24,7 @@ def refuse_transposed(sites: Columns, places: Columns) -> None:
         if len(places.table) == len(sites.values) and not down:
             is_transposed |= len(rows) != len(sites.values) or not (places.ids or first)
     elif not sites.sets:
-        is_transposed |= {0, 1} <= {axis.number for name in rows if (axis := axis_of(name))}
+        is_transposed |= {0, 1} <= {axis.number for axis in axes_among(rows).values()}
     if is_transposed:
         raise ValueError(
             f"{sites.source} has {len(rows):,} rows x {len(sites.values):,} columns of numbers, and its rows "

@@ -26,7 +26,7 @@ _ANNOTATION = re.compile(
 _PLACE = "cent(?:er|re|roid)|global|local|spatial|pos|position|location|coord(?:inate)?s?|pixel|voxel"
 _AXIS = re.compile(
     rf"((?:{_PLACE}|cell|spot)*)([xyz])((?:{_PLACE}|px|[uµμm]m|microns?)*)"
-    r"|(spatial|coord(?:inate)?s?)([123])()"
+    r"|(spatial|coord(?:inate)?s?)([0-3])()"
 )
 _IMAGE_AXES = {"pxlcolinfullres": 0, "pxlrowinfullres": 1, "imagecol": 0, "imagerow": 1}
 _MONTH = "(?:Jan|Feb|Mar|Mär|Mrz|Apr|May|Jun|Jul|Aug|Sept?|Oct|Okt|Nov|Dec|Dez)"
@@ -70,8 +70,14 @@ def has_header(table: pd.DataFrame) -> bool:
     return any(name != str(number) for number, name in enumerate(table.columns, 1))
 
 
-def axis_of(name: str) -> Axis | None:
-    """The coordinate that a heading names."""
+def axes_among(names: Iterable[str]) -> dict[str, Axis]:
+    """The headings that name coordinates. R numbers them from 1, and Python from 0."""
+    axes = {name: axis for name in names if (axis := _axis_of(name))}
+    from_zero = {family for family, number in axes.values() if number < 0}
+    return {name: Axis(family, number + (family in from_zero)) for name, (family, number) in axes.items()}
+
+
+def _axis_of(name: str) -> Axis | None:
     letters = _letters(name)
     if len(name.strip()) == 1 and letters in ("x", "y", "z"):
         return Axis(LETTERS[name.isupper()], "xyz".index(letters))
@@ -79,7 +85,7 @@ def axis_of(name: str) -> Axis | None:
         return Axis(letters[:3], _IMAGE_AXES[letters])
     if match := _AXIS.fullmatch(letters):
         before, axis, after = (group for group in match.groups() if group is not None)
-        return Axis(f"{before}*{after}", "xyz123".index(axis) % 3)
+        return Axis(f"{before}*{after}", int(axis) - 1 if axis.isdigit() else "xyz".index(axis))
     return None
 
 
