@@ -1,5 +1,6 @@
 """Which features of a matrix measure biology, and which of those are genes."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -50,7 +51,8 @@ def is_annotation(names: pd.Index) -> np.ndarray:
 
 def is_biology(var: pd.DataFrame) -> np.ndarray:
     """False for controls, tags and annotations, by their names or their feature types."""
-    by_type = np.asarray(feature_types(var).str.contains(_OTHER_TYPES), bool)
+    codes, types = _coded_types(var)
+    by_type = np.array([bool(re.search(_OTHER_TYPES, each)) for each in types])[codes]
     return ~(_is_other_by_name(tuple(var.index.to_numpy(object))) | by_type)
 
 
@@ -62,17 +64,23 @@ def _is_other_by_name(names: tuple[Any, ...]) -> np.ndarray:
 
 def is_gene(var: pd.DataFrame) -> np.ndarray:
     """`is_biology`, less the antibodies and peaks that are listed beside genes."""
-    types = feature_types(var)
-    has_genes = (types == GENE_TYPE).any()
-    return is_biology(var) & (types.isin([GENE_TYPE, ""]) | ~has_genes)
+    codes, types = _coded_types(var)
+    may_be_gene = np.isin(types, [GENE_TYPE, ""]) | (GENE_TYPE not in types)
+    return is_biology(var) & may_be_gene[codes]
 
 
 def feature_types(var: pd.DataFrame) -> pd.Index:
     """Each feature's type, as 10x Genomics' files have it; "" where none is given."""
+    codes, types = _coded_types(var)
+    return pd.Index(types, dtype=object)[codes]
+
+
+def _coded_types(var: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """Each feature's position among the distinct types, of which the last is the empty one."""
     if "feature_types" not in var:
-        return pd.Index(np.full(len(var), "", object))
+        return np.full(len(var), -1), [""]
     codes, types = pd.factorize(var["feature_types"])
-    return plain_names(pd.Index(types, dtype=object)).append(pd.Index([""], dtype=object))[codes]
+    return codes, [*plain_names(pd.Index(types, dtype=object)), ""]
 
 
 def plain_names(names: pd.Index) -> pd.Index:

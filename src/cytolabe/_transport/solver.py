@@ -270,7 +270,7 @@ class _Stages:
 
 def _is_worth_sampling(n_cells: int, n_sites: int) -> bool:
     """A smaller kernel fits the default memory, and then an exact pass costs less than a sampled one."""
-    return is_large(n_cells, n_sites) and n_cells * n_sites > (5 * Effort.full().partners) ** 2
+    return is_large(n_cells, n_sites) and n_cells * n_sites > (10 * Effort.full().partners) ** 2
 
 
 def _solve_large(stages: _Stages, kernel: SampledKernel, tolerance: float | None) -> Solution:

@@ -60,14 +60,13 @@ def _counted_ratio(cells: np.ndarray, sites: np.ndarray, density: np.ndarray) ->
     """From the sites and the other landmarks that are near each landmark's neighbours."""
     landmarks = cells[:N_LANDMARKS]
     width = LANDMARK_WIDTH * _typical_cost(landmarks)
-    to_cells = _nearby(landmarks, landmarks, width)
-    others = to_cells.rows()
+    others = _nearby(landmarks, landmarks, width).rows()
+    # A landmark's own term is known, so its share of the row gives the row's sum.
+    log_cells = squared_norms(landmarks) / width - np.log(others.diagonal())
     np.fill_diagonal(others, 0)
     others += 1e-20  # a landmark that is far from all others takes their mean
     shares = others.sum(axis=1)
-    log_ratio = (
-        _nearby(landmarks, sites, width, np.log(density)).logsumexp() - to_cells.logsumexp() - np.log(shares)
-    )
+    log_ratio = _nearby(landmarks, sites, width, np.log(density)).logsumexp() - log_cells - np.log(shares)
     log_ratio = others @ log_ratio.astype(np.float32) / shares
     return log_ratio - np.median(log_ratio)
 

@@ -16,8 +16,9 @@ def regions_of(tissue: Tissue) -> Regions:
     ]
     offsets = np.concatenate([coordinates[group] - np.median(coordinates[group], axis=0) for group in groups])
     radius = np.median(np.linalg.norm(offsets, axis=1)) or 1
+    axes = np.ascontiguousarray(coordinates.T)  # NumPy is slow to reduce a few columns
     for _ in range(max(FEWEST_SPLITS, N_SPLITS - int(np.log2(len(groups))))):
-        groups = [half for group in groups for half in _halve(coordinates, group)]
+        groups = [half for group in groups for half in _halve(axes, group)]
     sites = np.concatenate(groups)
     starts = np.cumsum([0, *map(len, groups)])
     centers = np.add.reduceat(coordinates[sites], starts[:-1]) / np.diff(starts)[:, None]
@@ -28,10 +29,10 @@ def regions_of(tissue: Tissue) -> Regions:
     return Regions(sites.astype(np.uint32), starts.astype(np.uint32), blur, coordinates, tissue.slides)
 
 
-def _halve(coordinates: np.ndarray, group: np.ndarray) -> list[np.ndarray]:
+def _halve(axes: np.ndarray, group: np.ndarray) -> list[np.ndarray]:
     if len(group) == 1:
         return [group]
-    points = coordinates[group]
+    points = axes.take(group, axis=1)
     middle = len(group) // 2
-    order = np.argpartition(points[:, np.ptp(points, axis=0).argmax()], middle)
+    order = np.argpartition(points[np.ptp(points, axis=1).argmax()], middle)
     return [group[order[:middle]], group[order[middle:]]]

@@ -15,7 +15,7 @@ import numpy as np
 from ..._numerics.moments import column_moments, group_means, paired_gain, squared_norms
 from ..._numerics.pca import leading_eigenpairs, pca
 from ..._numerics.sampling import sample
-from ..._runtime.threads import split
+from ..._runtime.threads import on_all_cores, split
 from ..._transport.cost import CorrelationCost
 from ..._transport.plan import Plan
 from ..._transport.scalers import QuantileMap, Scaler, Standardizer
@@ -87,8 +87,11 @@ class SharedPart:
         has_level = (cells.min(axis=0) >= 0) & (sites.min(axis=0) >= 0)
         if has_level.sum() < FEWEST_FOR_LEVELS:
             return None
-        cell_groups = _group(cells, np.ones(len(cells)), weights, has_level, rng)
-        site_groups = _group(sites, density, weights, has_level, rng)
+        sides = [
+            (values, mass, sample(len(values), rng, ROWS_FOR_SHARED_PART))
+            for values, mass in ((cells, np.ones(len(cells))), (sites, density))
+        ]
+        cell_groups, site_groups = on_all_cores(lambda side: _group(*side, weights, has_level), sides)
         every_marker = np.ones(has_level.sum(), bool)
         return cls(cell_groups, site_groups, _match_levels([cell_groups, site_groups], every_marker))
 
@@ -125,13 +128,12 @@ class SharedPart:
 
 
 def _group(
-    values: np.ndarray, mass: np.ndarray, weights: np.ndarray, has_level: np.ndarray, rng: np.random.Generator
+    values: np.ndarray, mass: np.ndarray, rows: np.ndarray, weights: np.ndarray, has_level: np.ndarray
 ) -> Groups:
-    rows = sample(len(values), rng, ROWS_FOR_SHARED_PART)
     values = values[rows]
     scaler = Standardizer.fit(values)
     points = CorrelationCost().embed(scaler(values), weights)
-    axes = pca(points, N_GROUP_AXES, rng).vectors.astype(np.float32)
+    axes = pca(points, N_GROUP_AXES, np.random.default_rng(0)).vectors.astype(np.float32)
     scores = points @ axes
     labels = _bisect(scores, min(N_GROUPS, len(rows) // ROWS_PER_GROUP))
     centres = group_means(scores, labels)

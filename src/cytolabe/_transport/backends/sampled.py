@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..plan import Plan
 
 # These two hold held-out r within 0.001 of the exact plan's.
-PARTNERS = 4096
+PARTNERS = 2048
 _LARGEST_ERROR = 0.03
 _LARGEST_SHARE = 0.5  # of the pairs, from which sampling saves nothing
 _TILES_AT_ONCE = 4  # for each thread, so that handing them over takes no time to speak of
@@ -48,8 +48,8 @@ class Effort(NamedTuple):
 
     @classmethod
     def rough(cls) -> "Effort":
-        """A quarter of the pairs, which doubles the error."""
-        return cls(PARTNERS // 4, 2 * _LARGEST_ERROR)
+        """A quarter of the pairs, which more than doubles the error."""
+        return cls(PARTNERS // 4, 3 * _LARGEST_ERROR)
 
     def fixed(self) -> "Effort":
         """These partners, whatever the error."""
@@ -57,8 +57,8 @@ class Effort(NamedTuple):
 
 
 def is_large(n_cells: int, n_sites: int) -> bool:
-    """Whether a plan of this size is sampled."""
-    return _LARGEST_SHARE * min(n_cells, n_sites) > PARTNERS
+    """Whether a plan of this size is sampled: it must still save time with twice the usual partners."""
+    return _LARGEST_SHARE * min(n_cells, n_sites) > 2 * PARTNERS
 
 
 def on_threads(
