@@ -119,7 +119,7 @@ def test_a_cluster_equals_memory(embryo, cluster, monkeypatch, options):
 
 
 def test_a_sampled_map_is_the_same_on_a_cluster_and_says_so(embryo, cluster, monkeypatch, caplog):
-    monkeypatch.setattr(sampled, "PARTNERS", 72)
+    monkeypatch.setattr(sampled, "PARTNERS", 36)
     monkeypatch.setattr(tiles, "_ROWS_PER_CLUSTER", 16)
     adata, atlas = embryo
     options = {"temperature": 3.0, "relax": 0.7, "store_plan": False, "copy": True}

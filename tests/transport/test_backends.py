@@ -88,7 +88,7 @@ def case(request, plan, monkeypatch):
             kernel = backend = ClusterKernel(blocks, has_masses=True)
             plan = replace(plan, cell_factors=kernel.gather())
         if "sampled" in name:
-            monkeypatch.setattr(sampled, "PARTNERS", 400)
+            monkeypatch.setattr(sampled, "PARTNERS", 320)
             backend = Sampled(kernel, kernel.map_tiles) if "dask" in name else Sampled()
             kernel = SampledKernel(backend, plan.cell_factors, plan.site_factors, Effort.full())
         kernel.load(plan.cell_factors, plan.site_factors)

@@ -21,7 +21,7 @@ ONE_RARE_IN = 400
 
 @pytest.fixture(autouse=True)
 def _few_partners(monkeypatch):
-    monkeypatch.setattr(sampled, "PARTNERS", 256)
+    monkeypatch.setattr(sampled, "PARTNERS", 184)
     monkeypatch.setattr(tiles, "_ROWS_PER_CLUSTER", 64)
 
 
@@ -84,6 +84,11 @@ def test_a_rare_type_keeps_its_place():
     np.testing.assert_allclose(plan.apply(rare_sites)[rare_cells], exact[rare_cells].sum(axis=1), atol=0.05)
     assert means[rare_sites].mean() == pytest.approx(exact[rare_cells].sum() / exact.sum(), abs=0.04)
     assert mass[rare_sites].mean() == pytest.approx(len(CELLS) / len(SITES), rel=0.05)
+
+
+def test_the_lots_have_nothing_to_do_with_how_the_types_were_simulated():
+    drawn = tiles.draw_tiles(tiles.cluster_rows(SITES), 40 * SITES, CELLS, np.zeros(len(CELLS), "f4"), 0.03)
+    assert min(len(tile.columns) for tile in drawn) > 0.015 * len(CELLS)
 
 
 def test_the_pairs_grow_linearly():

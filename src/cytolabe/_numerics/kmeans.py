@@ -7,6 +7,7 @@ import numpy as np
 from .moments import group_means, squared_norms
 from .neighbors import nearest_index
 from .sampling import sample
+from .top import top_columns
 
 # The centres are learned on a sample: of 16,384 points, about 16 are of a kind that is one in a thousand.
 _FEWEST_SAMPLED = 16_384
@@ -43,8 +44,7 @@ def _rare_kinds(points: np.ndarray, residuals: np.ndarray, most: int) -> np.ndar
     """The means of small groups of points whose residuals are large and alike, the clearest first."""
     worst = np.argsort(-squared_norms(residuals))[:_N_WORST]
     likeness = residuals[worst] @ residuals[worst].T
-    size = min(_N_ALIKE + 1, len(worst))
-    alike = np.argpartition(likeness, -size, axis=1)[:, -size:]
+    alike = top_columns(likeness, min(_N_ALIKE + 1, len(worst)))
     clarity = np.take_along_axis(likeness, alike, axis=1).min(axis=1)
     seeds: list[np.ndarray] = []
     while len(seeds) < most and clarity[best := clarity.argmax()] > 0:

@@ -3,11 +3,10 @@
 import numpy as np
 from scipy import sparse
 
+from ..._numerics.top import top_columns
 from ..._runtime.compiler import compiled
 from ..operations import Regions
 from .simd import add_and_peak, exp_below_zero, larger
-
-_FEW = 32  # entries, up to which insertion beats partitioning
 
 
 @compiled
@@ -61,8 +60,7 @@ def locate(
 
 def largest_entries(block: np.ndarray, k: int) -> sparse.csr_array:
     """Each row's `k` largest entries."""
-    columns = _top_columns(block, k) if k <= _FEW else np.argpartition(block, -k, axis=1)[:, -k:]
-    columns = np.sort(columns, axis=1)
+    columns = np.sort(top_columns(block, k), axis=1)
     values = np.take_along_axis(block, columns, axis=1).astype(np.float32)
     return sparse.csr_array((values.ravel(), columns.ravel(), np.arange(len(block) + 1) * k), block.shape)
 
@@ -126,25 +124,3 @@ def _site_and_spread(
         sites[i] = site
         spreads[i] = np.sqrt(squared / total)
     return sites, spreads
-
-
-@compiled
-def _top_columns(block: np.ndarray, k: int) -> np.ndarray:
-    """Where each row of a plan has its `k` largest entries; few get past the first comparison."""
-    columns = np.empty((len(block), k), np.int64)
-    largest = np.empty(k, block.dtype)
-    for i in range(len(block)):
-        row = block[i]
-        top = columns[i]
-        largest[:] = lowest = -1
-        for j in range(len(row)):
-            if row[j] > lowest:
-                at = k - 1
-                while at and largest[at - 1] < row[j]:
-                    largest[at] = largest[at - 1]
-                    top[at] = top[at - 1]
-                    at -= 1
-                largest[at] = row[j]
-                top[at] = j
-                lowest = largest[k - 1]
-    return columns

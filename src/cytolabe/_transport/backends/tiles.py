@@ -25,6 +25,7 @@ _LEAST_CHANCE = 0.05  # of the mean chance, so that no column stands for very ma
 _WHOLE_ROWS_AT_ONCE = 32
 _COLUMNS_FOR_THE_CUT = 8192
 _N_EXACT_ROWS = 128  # they measure the mean error to a tenth of itself
+_SEED = 0x7153_A1E5  # not a small number: the lots would repeat the draws that made a simulation's cell types
 
 
 class Tile(NamedTuple):
@@ -47,7 +48,7 @@ def draw_tiles(
     """Tiles with about this `share` of the columns, for the log weights `rows @ columns.T + bias`."""
     centres = group_means(rows, clusters).astype(rows.dtype)
     members = np.split(np.argsort(clusters, kind="stable"), np.cumsum(np.bincount(clusters))[:-1])
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(_SEED)
     lots = rng.random(len(columns), np.float32)
     shifts = rng.random(len(rows), np.float32)  # a tile turns the lots by that of its first row
     examined = rng.permutation(len(columns))[:_COLUMNS_FOR_THE_CUT]
