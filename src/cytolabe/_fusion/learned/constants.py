@@ -58,8 +58,8 @@ FEWEST_MATCHED_CELLS = 500
 # The shift of a whole batch is found between the centres of clusters, in a few rounds.
 COARSE_CLUSTERS = 100
 COARSE_ROUNDS = 4
-# Two cells are a pair if each is among the other's nearest, this many.
-PARTNERS = 10
+# Two cells are a pair if each is among the other's nearest, this many. More also pair related types.
+PARTNERS = 5
 # Between raw readings (1), where the largest axes decide alone, and whitened ones (0), where noise does.
 MATCHING_POWER = 0.7
 # A pair further apart than usual counts less, by this power of the squared distance: it may join two types.

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._runtime.blas import one_blas_thread
 from ..._runtime.messages import logger
 from ..gaussian.evidence import Prior
 from ..gaussian.posterior import solve
@@ -25,6 +26,7 @@ from .sensor.sample import Sample
 from .state_space import favour_distinct_states, learn_state_space, neighbour_metric
 
 
+@one_blas_thread()  # on small matrices, the idle threads of NumPy's and SciPy's BLAS only slow each other
 def learn_model(
     modalities: Sequence[Modality],
     *,
