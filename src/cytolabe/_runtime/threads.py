@@ -89,5 +89,5 @@ def in_place(
     def apply(rows: slice) -> None:
         values[rows] = function(values[rows], *(each[rows] for each in per_row))
 
-    on_all_cores(apply, split(len(values), longest))
+    on_all_cores(apply, split(len(values), longest, thread_count()))
     return values

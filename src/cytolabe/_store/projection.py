@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from .._data.lazy import load_annotations
 from .._runtime.memory import check_fits
+from .._runtime.threads import in_place
 from .._spatial.genes.calibration import Blend, Calibration
 from .._transport.plan import SUPPORTED_SHARE
 from .record import FORMAT_VERSION
@@ -36,6 +37,15 @@ def read_blend(record: Mapping[str, Any]) -> Blend | None:
     return Blend(weights, blend["residual_quantiles"], blend["held_out_r"])
 
 
+class _OnAllCores(NamedTuple):
+    """Fills an array on every core, as the first write to fresh memory takes longer than most passes."""
+
+    array: np.ndarray
+
+    def __setitem__(self, at: tuple[slice, slice], values: np.ndarray) -> None:
+        in_place(lambda _, rows: rows, self.array[at], values)
+
+
 @contextmanager
 def in_memory(projected: AnnData, layers: Sequence[str]) -> Iterator[dict[str | None, Any]]:
     """Lend arrays to fill, by layer and under `None` for `X`; then attach them."""
@@ -45,7 +55,7 @@ def in_memory(projected: AnnData, layers: Sequence[str]) -> Iterator[dict[str | 
         "Name fewer `genes`, or write them to disk with `store='genes.zarr'`.",
     )
     outputs = {layer: np.empty(projected.shape, np.float32) for layer in (None, *layers)}
-    yield outputs
+    yield {layer: _OnAllCores(array) for layer, array in outputs.items()}
     projected.X = outputs.pop(None)
     projected.layers.update(outputs)
 

@@ -15,13 +15,13 @@ from scipy import sparse
 from ..._matrix.blocks import dense
 from ..._numerics.blocks import Block
 from ..._runtime.threads import all_cores, split
+from ..._transport.backends.sums import as_tile, times
 from ..._transport.operations import Stream
 from ..._transport.plan import Plan
 from .regression import MarkerRegression
 
 ESTIMATES = ("plan", "linear", "linear_gap", "level", "level_gap", "kernel")
 
-_DENSE_ENOUGH = 0.03  # share of non-zeros, above which BLAS beats a sparse product
 _TILE_ENTRIES = 2**22  # 16 MiB, which bounds the copies that a thread makes
 _ROWS_AT_ONCE = 2048  # at which BLAS has long reached its full rate
 
@@ -39,20 +39,12 @@ class GeneSums:
     @classmethod
     def of(cls, block: Block, features: np.ndarray) -> "GeneSums":
         """Of a few cells."""
-        n_cells, n_genes = block.shape
-        if isinstance(block, np.ndarray) or block.nnz > _DENSE_ENOUGH * n_cells * n_genes:
-            block = dense(block)
-            total = block.sum(axis=0, dtype=np.float64)
-            squares = np.square(block).sum(axis=0, dtype=np.float64)
-            return cls(total, squares, block.min(axis=0), block.max(axis=0), features.T @ block)
-        has_zeros = np.bincount(block.indices, minlength=n_genes) < n_cells
-        lowest = np.where(has_zeros, 0, np.inf).astype(np.float32)
-        highest = -lowest
-        np.minimum.at(lowest, block.indices, block.data)
-        np.maximum.at(highest, block.indices, block.data)
-        total = np.bincount(block.indices, block.data, n_genes)
-        squares = np.bincount(block.indices, block.data**2, n_genes)
-        return cls(total, squares, lowest, highest, (block.T @ features).T)
+        tile = as_tile(block)
+        products = times(np.ascontiguousarray(features.T, np.float32), tile)
+        total = tile.sum(axis=0, dtype=np.float64)
+        squares = (tile**2).sum(axis=0, dtype=np.float64)
+        lowest, highest = (dense(each).ravel() for each in (tile.min(axis=0), tile.max(axis=0)))
+        return cls(total, squares, lowest, highest, products)
 
     def merged(self, other: "GeneSums") -> "GeneSums":
         """Over the cells of both."""
@@ -166,4 +158,5 @@ def _merge(
 
 
 def _rows_at_once(values: Block) -> int:
-    return int(np.clip(_TILE_ENTRIES // values.shape[1], 1, _ROWS_AT_ONCE))
+    row_entries = values.size // max(values.shape[0], 1)  # of a sparse block, the stored ones
+    return int(np.clip(_TILE_ENTRIES // max(row_entries, 1), 1, _ROWS_AT_ONCE))

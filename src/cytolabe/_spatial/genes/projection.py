@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._numerics.blocks import Block
 from ..._runtime.cached import cached_property
+from ..._runtime.threads import in_place
 from ..._transport.operations import Stream
 from ..._transport.plan import Plan
 from ..tissue import Tissue
@@ -66,7 +67,7 @@ class Projector:
         reliability = np.clip(1 - by_chance / (pattern_variance[real] + 1e-30), 0, 1)
         reliability[variance <= LEAST_VARIANCE * mean_square] = 0
         # A regression can overshoot what any cell holds, and so go below zero.
-        values = np.clip(found.means, found.sums.lowest, found.sums.highest, out=found.means)
+        values = in_place(lambda rows: rows.clip(found.sums.lowest, found.sums.highest, rows), found.means)
         return Patterns(values[:, real], scale, found.mass, reliability)
 
     @cached_property

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..operations import Regions, RowStats, SiteMeans, Stream
 from ..plan import Plan
 from .exact import EXACT
 from .kernel import Kernel
+from .sampled import Keep
 from .tiles import Tile
 
 Result = TypeVar("Result")
@@ -101,15 +103,17 @@ class ClusterKernel:
         tiles: list[Tile],
         rows: np.ndarray,
         columns: np.ndarray,
+        keep: Keep,
         description: str,
-    ) -> list[Any]:
+    ) -> None:
         """The workers' `MapTiles`. A tile draws on all of both sides, which each worker is sent once."""
         self._sent = [(side, self._sent_as(side)) for side in (rows, columns)]
         sides = [sent for _, sent in self._sent]
         call = shared(function)
         batches = [shared(tiles[some]) for some in split(len(tiles), _TILES_PER_TASK)]
         results = compute([task(_on_tiles, call, batch, *sides) for batch in batches], description)
-        return [result for batch in results for result in batch]
+        for tile, result in zip(tiles, chain(*results), strict=True):
+            keep(tile.rows, result)
 
     def _sent_as(self, side: np.ndarray) -> Any:
         earlier = [sent for known, sent in self._sent if known is side]

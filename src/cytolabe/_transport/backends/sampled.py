@@ -1,7 +1,7 @@
 """A large plan's operations in linear time, over the pairs that `tiles` draws."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -25,10 +25,12 @@ if TYPE_CHECKING:
 PARTNERS = 2048
 _LARGEST_ERROR = 0.03
 _LARGEST_SHARE = 0.5  # of the pairs, from which sampling saves nothing
-_TILES_AT_ONCE = 4  # for each thread, so that handing them over takes no time to speak of
+_TILES_AT_ONCE = 16  # for each thread, so that handing them over takes no time to speak of
 
-# `map_tiles(function, tiles, rows, columns, description)` yields `function(tile, rows, columns)` in order.
-MapTiles: TypeAlias = Callable[[Callable[..., Any], list[Tile], np.ndarray, np.ndarray, str], Iterable[Any]]
+# Takes a tile's rows and its result. Several threads may call it at once, each with other rows.
+Keep: TypeAlias = Callable[[np.ndarray, Any], None]
+# `map_tiles(function, tiles, rows, columns, keep, description)` keeps each `function(tile, rows, columns)`.
+MapTiles: TypeAlias = Callable[[Callable[..., Any], list[Tile], np.ndarray, np.ndarray, Keep, str], None]
 
 
 class Effort(NamedTuple):
@@ -62,16 +64,22 @@ def is_large(n_cells: int, n_sites: int) -> bool:
 
 
 def on_threads(
-    function: Callable[..., Any], tiles: list[Tile], rows: np.ndarray, columns: np.ndarray, description: str
-) -> Iterator[Any]:
+    function: Callable[..., Any],
+    tiles: list[Tile],
+    rows: np.ndarray,
+    columns: np.ndarray,
+    keep: Keep,
+    description: str,
+) -> None:
     """The `MapTiles` of this process."""
+
+    def run(own: list[Tile]) -> None:
+        for tile in own:
+            keep(tile.rows, function(tile, rows, columns))
+
     with all_cores() as threads:
-        batches = [tiles[some] for some in split(len(tiles), _TILES_AT_ONCE, threads.count)]
-        for group in progress(threads.rounds(batches), description):
-            for results in threads.map(
-                lambda batch: [function(each, rows, columns) for each in batch], group
-            ):
-                yield from results
+        for some in progress(split(len(tiles), _TILES_AT_ONCE * threads.count), description):
+            threads.map(run, [tiles[some][first :: threads.count] for first in range(threads.count)])
 
 
 @dataclass(frozen=True)
@@ -84,19 +92,21 @@ class Pairs:
     error: float
     map_tiles: MapTiles
 
-    def map(self, function: Callable[..., Any], description: str) -> Iterator[tuple[np.ndarray, Any]]:
-        """Yield each tile's rows with `function(tile, rows, columns)`."""
-        results = self.map_tiles(function, self.tiles, self.rows, self.columns, description)
-        return zip((tile.rows for tile in self.tiles), results, strict=True)
+    def map(self, function: Callable[..., Any], keep: Keep, description: str) -> None:
+        """Hand `keep` each tile's rows, with `function(tile, rows, columns)`."""
+        self.map_tiles(function, self.tiles, self.rows, self.columns, keep, description)
 
     def sums(self, bias: np.ndarray, values: Block | None, description: str) -> WeightedSums:
         """Estimate `WeightedSums.of`."""
         values = np.empty((len(bias), 0), np.float32) if values is None else values
         sums = WeightedSums.zeros(len(self.rows), values)
-        for rows, part in self.map(partial(tile_sums, bias, values), description):
+
+        def keep(rows: np.ndarray, part: WeightedSums) -> None:
             sums.values[rows] = part.values
             sums.weight[rows] = part.weight
             sums.peak[rows] = part.peak
+
+        self.map(partial(tile_sums, bias, values), keep, description)
         return sums
 
 
@@ -165,9 +175,12 @@ class Sampled:
         stats = RowStats.blank(plan.shape[0])
         lowered = (peak_bias - peak_bias.max()).astype(plan.dtype)
         place = None if regions is None else TilePlacer(regions)
-        for rows, part in pairs.map(partial(tile_stats, plan.bias, lowered, place), "Placing cells"):
+
+        def keep(rows: np.ndarray, part: RowStats) -> None:
             for whole, values in zip(stats, part, strict=True):
                 whole[rows] = values
+
+        pairs.map(partial(tile_stats, plan.bias, lowered, place), keep, "Placing cells")
         return stats._replace(peak=stats.peak + peak_bias.max())
 
     def top_k(self, plan: "Plan", k: int) -> sparse.csr_array:
@@ -181,7 +194,9 @@ class Sampled:
             self.clusters("cells", cells), cells, plan.site_factors, plan.bias, Effort.full().fixed()
         )
         assert pairs is not None
-        rows, blocks = zip(*pairs.map(partial(tile_top, plan.bias, k), "Ranking sites"), strict=True)
+        parts = []
+        pairs.map(partial(tile_top, plan.bias, k), lambda *part: parts.append(part), "Ranking sites")
+        rows, blocks = zip(*parts, strict=True)
         return sparse.vstack(blocks, format="csr")[np.argsort(np.concatenate(rows))]
 
     def above(self, plan: "Plan", threshold: float) -> sparse.csr_array:

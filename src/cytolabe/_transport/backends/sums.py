@@ -65,7 +65,7 @@ class WeightedSums:
         """Add columns whose log weights `at` some rows are `products + bias`; overwrites `products`."""
         dtype = self.values.dtype
         peak, weight = exponentiate(products, np.maximum(bias, _NO_WEIGHT))
-        totals = _times(products.astype(dtype, copy=False), values.astype(dtype, copy=False))
+        totals = times(products.astype(dtype, copy=False), values.astype(dtype, copy=False))
         _absorb(self.values[at], self.weight[at], self.peak[at], totals, weight, peak)
 
     def merged(self, other: "WeightedSums") -> "WeightedSums":
@@ -97,7 +97,8 @@ def as_tile(values: Block) -> ValueTile:
     return sparse.csc_array(values) if is_sparse else values.toarray()
 
 
-def _times(weights: np.ndarray, values: ValueTile) -> np.ndarray:
+def times(weights: np.ndarray, values: ValueTile) -> np.ndarray:
+    """`weights @ values`."""
     if isinstance(values, np.ndarray):
         return weights @ values
     return _times_sparse(weights, values.data, values.indices, values.indptr)
