@@ -41,10 +41,10 @@ class GeneSums:
         """Of a few cells."""
         tile = as_tile(block)
         products = times(np.ascontiguousarray(features.T, np.float32), tile)
-        total = tile.sum(axis=0, dtype=np.float64)
-        squares = (tile**2).sum(axis=0, dtype=np.float64)
-        lowest, highest = (dense(each).ravel() for each in (tile.min(axis=0), tile.max(axis=0)))
-        return cls(total, squares, lowest, highest, products)
+        lowest = dense(tile.min(axis=0)).ravel()
+        highest = dense(tile.max(axis=0)).ravel()
+        precise = tile.astype(np.float64)  # or a constant gene would seem to vary
+        return cls(precise.sum(axis=0), (precise**2).sum(axis=0), lowest, highest, products)
 
     def merged(self, other: "GeneSums") -> "GeneSums":
         """Over the cells of both."""
