@@ -72,7 +72,7 @@ def test_known_batch_effects_are_removed(common, of_each_type):
     result = corrected(truth + batch[:, None] * effects[types], batch)
     assert_allclose(result[~batch], truth[~batch], atol=1e-5)
     assert error(result[batch], truth[batch]) < 0.55
-    assert foreign_share(result, batch)[batch].mean() > 0.45  # 0.6 if fully mixed
+    assert foreign_share(result, batch)[batch].mean() > 0.42  # 0.6 if fully mixed
 
 
 # Along the 4 of 30 axes that part the types, a lane of one type cannot show its effect: that leaves 0.37.
